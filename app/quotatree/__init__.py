@@ -1,0 +1,1 @@
+"""Quotas for trees of namespaces and for projects, enforced by an admission webhook."""

@@ -1,0 +1,41 @@
+"""What one object costs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from quotatree.core.scopes import Traits
+
+Amounts = dict[str, int]
+
+
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
+class Charge:
+    """Thousandths by canonical key. Make one with `charge`, so that equal means identical."""
+
+    amounts: Mapping[str, int]
+    traits: Traits
+
+
+# The replicas of a workload all cost the same, so a large cluster has few distinct charges.
+_shared: WeakValueDictionary[object, Charge] = WeakValueDictionary()
+
+
+def charge(amounts: Mapping[str, int], traits: Traits) -> Charge:
+    identity = (frozenset(amounts.items()), traits)
+    found = _shared.get(identity)
+    if found is None:
+        found = _shared[identity] = Charge(amounts, traits)
+    return found
+
+
+def add(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> None:
+    for key, amount in amounts.items():
+        total[key] = total.get(key, 0) + times * amount
+
+
+def raise_to(total: Amounts, amounts: Mapping[str, int]) -> None:
+    """Make `total` the larger of the two, key by key."""
+    for key, amount in amounts.items():
+        if amount > total.get(key, -1):
+            total[key] = amount

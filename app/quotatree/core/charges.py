@@ -1,0 +1,89 @@
+"""What an object of any kind costs."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from quotatree.core import Json, keys, names
+from quotatree.core.charge import Amounts, Charge, add, charge, raise_to
+from quotatree.core.pods import pod_charge
+from quotatree.core.quantity import ONE, parse
+from quotatree.core.scopes import ATTRIBUTES_CLASS, Traits, scope_of
+
+_ALL_DEVICES = 32  # A claim can be given at most this many, so mode All is charged that.
+STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+
+
+def charge_of(kind: str, obj: Json) -> Charge:
+    priced = PRICED.get(kind)
+    return priced(obj) if priced else _counted(kind)
+
+
+@lru_cache(maxsize=1024)
+def _counted(kind: str) -> Charge:
+    return charge({f"count/{kind}": ONE}, Traits(kind))
+
+
+def _service(service: Json) -> Charge:
+    spec = service.get("spec") or {}
+    ports = spec.get("ports") or []
+    amounts = {"count/services": ONE}
+    if spec.get("type") == "LoadBalancer":
+        amounts["services.loadbalancers"] = ONE
+        if spec.get("allocateLoadBalancerNodePorts") is False:
+            ports = [port for port in ports if port.get("nodePort")]
+    if spec.get("type") in ("NodePort", "LoadBalancer"):
+        amounts["services.nodeports"] = len(ports) * ONE
+    return charge(amounts, Traits(keys.SERVICES))
+
+
+def _volume_claim(claim: Json) -> Charge:
+    spec, status = claim.get("spec") or {}, claim.get("status") or {}
+    requested = ((spec.get("resources") or {}).get("requests") or {}).get("storage")
+    allocated = (status.get("allocatedResources") or {}).get("storage")
+    storage = -(-max(parse(requested), parse(allocated)) // ONE) * ONE
+    amounts = {f"count/{keys.VOLUME_CLAIMS}": ONE, "requests.storage": storage}
+    annotations = claim["metadata"].get("annotations") or {}
+    if storage_class := annotations.get(STORAGE_CLASS_ANNOTATION, spec.get("storageClassName")):
+        amounts[f"{storage_class}{keys.STORAGE_CLASS}{keys.VOLUME_CLAIMS}"] = ONE
+        amounts[f"{storage_class}{keys.STORAGE_CLASS}requests.storage"] = storage
+    attribute_classes = (
+        spec.get("volumeAttributesClassName"),
+        status.get("currentVolumeAttributesClassName"),
+        (status.get("modifyVolumeStatus") or {}).get("targetVolumeAttributesClassName"),
+    )
+    facts = frozenset((ATTRIBUTES_CLASS, name) for name in attribute_classes if name)
+    return charge(amounts, Traits(keys.VOLUME_CLAIMS, facts))
+
+
+def _device_claim(claim: Json) -> Charge:
+    amounts = {f"count/{keys.DEVICE_CLAIMS}": ONE}
+    for request in ((claim.get("spec") or {}).get("devices") or {}).get("requests") or ():
+        worst: Amounts = {}
+        # In v1beta1 the fields of `exactly` stand in the request itself.
+        for option in request.get("firstAvailable") or [request.get("exactly") or request]:
+            by_mode = {"ExactCount": int(option.get("count", 1)), "All": _ALL_DEVICES}
+            devices = by_mode.get(option.get("allocationMode", "ExactCount"), 0)
+            raise_to(worst, {f"{option.get('deviceClassName')}{keys.DEVICE_CLASS}": devices * ONE})
+        add(amounts, worst)
+    return charge(amounts, Traits(keys.DEVICE_CLAIMS))
+
+
+def _resource_quota(quota: Json) -> Charge:
+    """A ResourceQuota is one object to a tree, and its `spec.hard` to a project."""
+    spec = quota.get("spec") or {}
+    amounts = {f"count/{keys.RESOURCE_QUOTAS}": ONE}
+    if quota["metadata"].get("name") not in names.DERIVED_QUOTAS:
+        for written, value in (spec.get("hard") or {}).items():
+            key, amount = keys.allocation(written), parse(value)
+            amounts[key] = min(amount, amounts.get(key, amount))
+    return charge(amounts, Traits(keys.RESOURCE_QUOTAS, scope=scope_of(spec)))
+
+
+# Kinds that cost more than their count. All others can be watched as metadata.
+PRICED: dict[str, Callable[[Json], Charge]] = {
+    keys.PODS: pod_charge,
+    keys.SERVICES: _service,
+    keys.VOLUME_CLAIMS: _volume_claim,
+    keys.DEVICE_CLAIMS: _device_claim,
+    keys.RESOURCE_QUOTAS: _resource_quota,
+}

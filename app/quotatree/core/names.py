@@ -1,0 +1,34 @@
+"""The names that users, the chart and other tools see."""
+
+# Our ServiceAccount, Service, Secret, Lease and webhook configuration.
+APP = "quotatree"
+
+HRQ_GROUP = "hierarchycontroller.configmanagement.gke.io"
+HNC_GROUP = "hnc.x-k8s.io"
+PROJECT_GROUP = "auth.alauda.io"
+HRQS = f"hierarchicalresourcequotas.{HRQ_GROUP}"
+HNC_HRQS = f"hierarchicalresourcequotas.{HNC_GROUP}"
+PROJECT_QUOTAS = f"projectquotas.{PROJECT_GROUP}"
+API_VERSIONS = {
+    HRQS: f"{HRQ_GROUP}/v1alpha1",
+    HNC_HRQS: f"{HNC_GROUP}/v1alpha2",
+    PROJECT_QUOTAS: f"{PROJECT_GROUP}/v1",
+}
+
+PARENT = "quotatree.io/parent"
+GOVERNED = "quotatree.io/governed"
+HAS_CHILDREN = "quotatree.io/has-children"
+ENFORCEMENT = "quotatree.io/enforcement"
+DEFAULT_PROJECT_LABEL = "cpaas.io/project"
+
+ACCURATE_PARENT = "accurate.cybozu.com/parent"
+HNC_INCLUDED = "hnc.x-k8s.io/included-namespace"
+HNC_DEPTH_SUFFIX = ".tree.hnc.x-k8s.io/depth"
+HNC_SUBNAMESPACE_OF = "hnc.x-k8s.io/subnamespace-of"
+
+# The API server sends us a namespace's requests if the namespace has any of these labels.
+SELECTING_LABELS = (PARENT, ACCURATE_PARENT, HNC_INCLUDED, GOVERNED)
+
+MIRROR = "gke-hc-hrq"
+# ResourceQuotas that only repeat an HRQ: our mirror, and what the old controllers left behind.
+DERIVED_QUOTAS = (MIRROR, "hrq.hnc.x-k8s.io")
