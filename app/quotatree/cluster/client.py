@@ -1,0 +1,123 @@
+"""Requests to the API server, as plain JSON."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Self
+
+import aiohttp
+import msgspec
+
+from quotatree.cluster.connection import Connection
+from quotatree.cluster.errors import ApiError
+from quotatree.core import Json
+
+JSON = "application/json"
+_TIMEOUT = 10.0  # Leaves a review that needs one read time to answer within its own 15 s.
+_CONNECTIONS = 32  # A burst of live reads queues here and not at the API server.
+_TRIES_WHEN_THROTTLED = 4
+
+Query = Mapping[str, str]
+
+
+class Client:
+    def __init__(self, connection: Connection, connections: int = _CONNECTIONS) -> None:
+        """`connections` bounds how many requests run at once; 0 is no bound."""
+        self._connection = connection
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=connection.tls, limit=connections),
+            timeout=aiohttp.ClientTimeout(),
+            headers={"User-Agent": "quotatree", "Accept-Encoding": "identity"},
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        headers: Query | None = None,
+        body: object = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a request, and raise ApiError for any failure, also while the body is read."""
+        connection = self._connection
+        sent = {"Accept": JSON, "Content-Type": JSON, **(headers or {})}
+        try:
+            if token := connection.token().strip():
+                sent["Authorization"] = f"Bearer {token}"
+            async with self._session.request(
+                method,
+                connection.server + path,
+                params=query,
+                headers=sent,
+                data=None if body is None else msgspec.json.encode(body),
+                server_hostname=connection.server_name,
+                allow_redirects=False,
+            ) as response:
+                if response.status >= 400:
+                    raise ApiError(response.status, await _message_of(response))
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            raise ApiError(0, f"cannot reach {connection.server}: {error}") from error
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        headers: Query | None = None,
+        body: object = None,
+        seconds: float = _TIMEOUT,
+    ) -> bytes:
+        tries = 0
+        try:
+            async with asyncio.timeout(seconds):
+                while True:
+                    try:
+                        async with self.open(method, path, query, headers, body) as response:
+                            return await response.read()
+                    except ApiError as error:
+                        tries += 1
+                        if error.code != 429 or tries == _TRIES_WHEN_THROTTLED:
+                            raise
+                    await asyncio.sleep(tries / 4)
+        except TimeoutError:
+            raise ApiError(0, f"no answer from {self._connection.server} in {seconds:g}s") from None
+
+    async def get(self, path: str) -> Json:
+        return _object(await self.request("GET", path))
+
+    async def create(self, path: str, obj: Json) -> Json:
+        return _object(await self.request("POST", path, body=obj))
+
+    async def replace(self, path: str, obj: Json) -> Json:
+        return _object(await self.request("PUT", path, body=obj))
+
+    async def patch(self, path: str, patch: Json | list[Json], query: Query | None = None) -> Json:
+        """Send a list as a JSON Patch, and an object as a merge patch."""
+        style = "json" if isinstance(patch, list) else "merge"
+        headers = {"Content-Type": f"application/{style}-patch+json"}
+        return _object(await self.request("PATCH", path, query, headers, patch))
+
+    async def delete(self, path: str) -> None:
+        await self.request("DELETE", path)
+
+
+def _object(body: bytes) -> Json:
+    try:
+        return msgspec.json.decode(body, type=Json)
+    except msgspec.DecodeError as error:
+        raise ApiError(0, "the answer is not a Kubernetes object") from error
+
+
+async def _message_of(response: aiohttp.ClientResponse) -> str:
+    try:
+        return str(_object(await response.read())["message"])
+    except (ApiError, KeyError):
+        return f"{response.status} {response.reason}"

@@ -1,0 +1,77 @@
+"""Consistent reads. They all use the verb `list`: `get` on every kind would include `pods/exec`."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+import msgspec
+
+from quotatree.cluster.client import JSON, Client, Query
+from quotatree.cluster.errors import ApiError
+from quotatree.cluster.shapes import COUNTED, Shape
+from quotatree.cluster.waiting import paced
+from quotatree.core import Json
+
+PAGE_SIZE = 500  # As client-go's pager.
+_PAGE_TIMEOUT = 65.0  # The API server's own limit for a request is 60 s.
+
+
+class ListMeta(msgspec.Struct, rename={"version": "resourceVersion", "token": "continue"}):
+    version: str = ""
+    token: str = ""
+
+
+class Page(msgspec.Struct):
+    metadata: ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+_PAGE = msgspec.json.Decoder(Page)
+
+
+def accept(shape: Shape, suffix: str = "") -> Query:
+    """Ask for metadata alone where that is all we read, so that no Secret's data reaches us."""
+    partial = f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"
+    return {"Accept": partial if shape is COUNTED else JSON}
+
+
+def by_name(name: str) -> Query:
+    return {"fieldSelector": "metadata.name=" + re.sub(r"([\\,=])", r"\\\1", name)}
+
+
+async def pages(
+    client: Client, path: str, shape: Shape, query: Query
+) -> AsyncGenerator[Page, None]:
+    """Yield the pages of one snapshot. The next is fetched while the caller reads this one."""
+
+    async def fetch(token: str) -> Page:
+        paged = {**query, "limit": str(PAGE_SIZE), "continue": token}
+        body = await client.request("GET", path, paged, accept(shape, "List"), None, _PAGE_TIMEOUT)
+        try:
+            return _PAGE.decode(body)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise ApiError(0, "the answer is not a Kubernetes list") from error
+
+    page = await fetch("")
+    while page.metadata.token:
+        upcoming = asyncio.create_task(fetch(page.metadata.token))
+        try:
+            yield page
+            page = await upcoming
+        finally:
+            upcoming.cancel()
+    yield page
+
+
+async def list_all(
+    client: Client, path: str, shape: Shape, query: Query | None = None
+) -> list[Json]:
+    async with aclosing(pages(client, path, shape, query or {})) as stream:
+        return [shape.decode(raw) async for page in stream async for raw in paced(page.items or ())]
+
+
+async def read_one(client: Client, path: str, shape: Shape, name: str) -> Json | None:
+    """Read one object of the collection at `path`, or None if it does not exist."""
+    found = await list_all(client, path, shape, by_name(name))
+    return found[0] if found else None

@@ -1,0 +1,29 @@
+"""Where each kind is served."""
+
+from typing import NamedTuple
+
+from quotatree.core import keys, names
+
+
+class Resource(NamedTuple):
+    api_version: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"/{root}/{self.api_version}{scope}/{self.plural}/{name}".removesuffix("/")
+
+
+NAMESPACES = Resource("v1", keys.NAMESPACES)
+RESOURCE_QUOTAS = Resource("v1", keys.RESOURCE_QUOTAS)
+PODS = Resource("v1", keys.PODS)
+LIMIT_RANGES = Resource("v1", "limitranges")
+SECRETS = Resource("v1", "secrets")
+EVENTS = Resource("v1", "events")
+LEASES = Resource("coordination.k8s.io/v1", "leases")
+ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "subjectaccessreviews")
+WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations")
+QUOTAS = {
+    kind: Resource(version, kind.partition(".")[0]) for kind, version in names.API_VERSIONS.items()
+}

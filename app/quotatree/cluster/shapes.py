@@ -1,0 +1,100 @@
+"""The fields of an object that we read. The decoder skips the rest without building it."""
+
+from typing import Any, Required, TypedDict
+
+import msgspec
+
+from quotatree.core import Json, keys
+from quotatree.core.charges import PRICED
+
+# What reading one malformed object can raise.
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+class _Owner(TypedDict, total=False):
+    uid: str
+    controller: bool | None
+
+
+class _Identity(TypedDict, total=False):
+    name: Required[str]
+    namespace: str
+    uid: str
+    resourceVersion: str
+    ownerReferences: list[_Owner] | None
+    deletionTimestamp: str | None
+    deletionGracePeriodSeconds: int | None
+
+
+class _Metadata(_Identity, total=False):
+    generation: int
+    labels: dict[str, str] | None
+    annotations: dict[str, str] | None
+
+
+class _Counted(TypedDict):
+    metadata: _Identity
+
+
+class _Whole(TypedDict, total=False):
+    metadata: Required[_Metadata]
+    spec: Json | None
+    status: Json | None
+    data: dict[str, str] | None
+    webhooks: list[Json] | None
+
+
+class _Container(TypedDict, total=False):
+    name: str
+    resources: Json | None
+    restartPolicy: str | None
+    allocatedResources: Json | None  # In a container's status.
+
+
+class _PodSpec(TypedDict, total=False):
+    containers: list[_Container] | None
+    initContainers: list[_Container] | None
+    resources: Json | None
+    overhead: Json | None
+    affinity: Json | None
+    priorityClassName: str
+    activeDeadlineSeconds: int | None
+
+
+class _Condition(TypedDict, total=False):
+    type: str
+    reason: str
+
+
+class _PodStatus(TypedDict, total=False):
+    phase: str
+    qosClass: str
+    conditions: list[_Condition] | None
+    containerStatuses: list[_Container] | None
+    initContainerStatuses: list[_Container] | None
+
+
+class _Pod(TypedDict, total=False):
+    metadata: Required[_Identity]
+    spec: _PodSpec
+    status: _PodStatus
+
+
+Shape = msgspec.json.Decoder[Any]
+COUNTED: Shape = msgspec.json.Decoder(_Counted)
+WHOLE: Shape = msgspec.json.Decoder(_Whole)
+POD: Shape = msgspec.json.Decoder(_Pod)
+
+
+def charged_shape(kind: str) -> Shape:
+    """Return the least that must be decoded to know what an object of a kind costs."""
+    return POD if kind == keys.PODS else WHOLE if kind in PRICED else COUNTED
+
+
+def version_of(obj: Json) -> int:
+    return as_version(obj["metadata"].get("resourceVersion", ""))
+
+
+def as_version(text: str) -> int:
+    """Read a resourceVersion. An aggregated API's may be no number, and is then not ordered."""
+    return int(text) if text.isdecimal() else 0
