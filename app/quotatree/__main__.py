@@ -1,0 +1,3 @@
+from quotatree.cli.main import main
+
+raise SystemExit(main())

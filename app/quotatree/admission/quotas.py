@@ -1,0 +1,74 @@
+"""`/validate/hierarchicalresourcequotas` and `/validate/projectquotas`: the quotas themselves."""
+
+from collections.abc import Iterator
+
+from quotatree.admission.context import Context
+from quotatree.admission.review import Answer, MalformedError, Request, reading, refuse
+from quotatree.cluster.shapes import WHOLE
+from quotatree.core import advice, names
+from quotatree.core.charge import Amounts, add
+from quotatree.core.ledger import Ledger
+from quotatree.core.quota import Quota, read_quota
+from quotatree.core.validation import Problem, problems_with, quoted
+
+
+async def review(context: Context, request: Request) -> Answer:
+    caches, kind = context.caches, request.kind
+    if kind not in names.API_VERSIONS:
+        raise MalformedError
+    with reading():
+        manifest = request.new(WHOLE)
+        problems = problems_with(kind, manifest)
+        quota = read_quota(kind, manifest, context.project_label)
+        old = request.old(WHOLE) if request.operation == "UPDATE" else None
+        old_limits = read_quota(kind, old, context.project_label).limits if old else ()
+    if request.namespace in caches.namespaces.excluded:
+        message = (
+            f'"{request.namespace}" is excluded from quotatree, so nothing there can be limited'
+        )
+        problems.append(Problem("metadata.namespace", message))
+    if problems:
+        return _invalid(request, quota, problems)
+    caches.look_for_quota_kind(kind)  # Its CRD may be new.
+    if not quota.kinds <= caches.discovery.countable.keys() or quota.project is not None:
+        await caches.discovery.refresh()
+    await caches.know_namespace(request.namespace)
+    warnings = list(advice.idle_keys(quota, caches.discovery.countable))
+    if quota.project is None:
+        above = caches.ledger.budgets_in(caches.ledger.tree.lineage(request.namespace)[1:])
+        warnings += advice.looser_limits(quota, (budget.quota for budget in above))
+    changed = {limit.key for limit in quota.limits if limit not in old_limits}
+    return Answer([*warnings, *_already_over(caches.ledger, quota, changed)])
+
+
+def _invalid(request: Request, quota: Quota, problems: list[Problem]) -> Answer:
+    kind = "ProjectQuota" if quota.project is not None else "HierarchicalResourceQuota"
+    causes = [
+        {"reason": "FieldValueInvalid", "field": p.field, "message": p.message} for p in problems
+    ]
+    details = {
+        "kind": kind,
+        "group": request.resource.group,
+        "name": quota.id.name,
+        "causes": causes,
+    }
+    message = f"{kind} {quoted(quota.id.name)} is invalid: {'; '.join(map(str, problems))}"
+    return refuse(message, 422, "Invalid", details)
+
+
+def _already_over(ledger: Ledger, quota: Quota, changed: set[str]) -> Iterator[str]:
+    budget = ledger.budgets.get(quota.id)
+    used: Amounts = {}
+    if budget and budget.quota.same_sums(quota):
+        used = budget.used
+    else:
+        for name in ledger.members_of(quota):
+            add(used, ledger.account(name).used(quota))
+    state = "in use" if quota.project is None else "allocated"
+    for limit in quota.limits:
+        if limit.key in changed and used.get(limit.key, 0) > limit.hard:
+            yield (
+                f"{limit.written}={limit.show(limit.hard)} is below "
+                f"the {limit.show(used[limit.key])} "
+                f"already {state}: nothing is removed, but it cannot grow"
+            )

@@ -1,0 +1,67 @@
+"""`/validate/resourcequotas`: what a project hands out."""
+
+from collections.abc import Iterator
+
+from quotatree.admission import usage
+from quotatree.admission.context import Context
+from quotatree.admission.review import Answer, Request, reading
+from quotatree.cluster.caches import Caches
+from quotatree.cluster.shapes import WHOLE
+from quotatree.core import Json, keys, names
+from quotatree.core.charge import Charge
+from quotatree.core.charges import charge_of
+from quotatree.core.holds import Ref
+from quotatree.core.native import unbounded_keys
+from quotatree.core.quantity import parse
+
+
+async def review(context: Context, request: Request) -> Answer:
+    if request.operation == "DELETE":
+        with reading():
+            old = request.old(WHOLE)
+            ref = Ref(keys.RESOURCE_QUOTAS, request.namespace, old["metadata"]["name"])
+            allocation = charge_of(keys.RESOURCE_QUOTAS, old)
+        return Answer(list(_newly_unbounded(context.caches, ref, allocation, None)))
+    write = usage.read_write(request)
+    with reading():
+        warnings = list(_below_use(request.new(WHOLE), request.old(WHOLE))) if write.old else []
+    answer = await usage.admit(context, request, write)
+    if answer.status:
+        return answer
+    if write.old:
+        warnings += _newly_unbounded(context.caches, write.ref, write.old, write.new)
+    if write.ref.name in names.DERIVED_QUOTAS:
+        warnings.append(
+            f"the name {write.ref.name} is kept for mirrors of HRQs: quotatree will overwrite or "
+            "remove this ResourceQuota, so use another name"
+        )
+    return Answer([*answer.warnings, *warnings])
+
+
+def _below_use(new: Json, old: Json) -> Iterator[str]:
+    before = (old.get("spec") or {}).get("hard") or {}
+    used = (old.get("status") or {}).get("used") or {}
+    for key, value in sorted(((new.get("spec") or {}).get("hard") or {}).items()):
+        if parse(value) < parse(used.get(key)) and value != before.get(key):
+            yield (
+                f"{key}={value} is below the {used[key]} in use: nothing is removed, "
+                "but new requests for it will be refused"
+            )
+
+
+def _newly_unbounded(caches: Caches, ref: Ref, old: Charge, new: Charge | None) -> Iterator[str]:
+    siblings = caches.natives.of(ref.namespace)
+    others = [native.allocation for native in siblings if native.enforced.id.name != ref.name]
+    for quota in (budget.quota for budget in caches.ledger.reach(ref.namespace)):
+        if quota.project is not None:
+            before = unbounded_keys(quota, [*others, old])
+            after = unbounded_keys(quota, [*others, new] if new else others)
+            if lost := [key for key in after if key not in before]:
+                yield unbounded_warning(ref.namespace, quota.project, lost)
+
+
+def unbounded_warning(namespace: str, project: str, missing: list[str]) -> str:
+    return (
+        f'namespace "{namespace}" is unbounded in project "{project}": '
+        f"no ResourceQuota there limits {', '.join(missing)}"
+    )

@@ -1,0 +1,1 @@
+"""Background work: what we write to the cluster, and the upkeep of the ledger."""

@@ -1,0 +1,75 @@
+"""The conditions in a quota's status."""
+
+from datetime import UTC, datetime
+
+from quotatree.cluster.caches import Caches
+from quotatree.cluster.coverage import Coverage
+from quotatree.core import Json, advice, keys
+from quotatree.core.account import Budget
+from quotatree.core.validation import problems_with
+
+Trouble = tuple[str, str] | None  # The reason and message of a condition that is false.
+
+_MAX_MESSAGE = 1000
+
+
+def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded: int) -> list[Json]:
+    quota = budget.quota
+    manifest = caches.manifests[quota.id]
+    idle = (
+        list(advice.idle_keys(quota, caches.discovery.countable)) if quota.project is None else []
+    )
+    over = [limit.written for limit in quota.limits if budget.used.get(limit.key, 0) > limit.hard]
+    ready = "Enforced" if quota.enforcing else "WarnOnly"
+    rows: list[tuple[str, str, Trouble]] = [
+        ("Ready", ready, _not_ready(caches, coverage, budget)),
+        (
+            "WithinLimits",
+            "WithinLimits",
+            ("OverLimit", f"over: {', '.join(over)}") if over else None,
+        ),
+    ]
+    if quota.project is None:
+        rows.append(("HierarchyValid", "Valid", caches.ledger.tree.flaw(quota.id.namespace)))
+        rows.append(("KeysCounted", "Counted", ("IdleKey", "; ".join(idle)) if idle else None))
+    else:
+        message = f"{unbounded} member(s) have no ResourceQuota for some capped key"
+        rows.append(("MembersBounded", "Bounded", ("Unbounded", message) if unbounded else None))
+    stored = (manifest.get("status") or {}).get("conditions") or ()
+    since = {(old.get("type"), old.get("status")): old.get("lastTransitionTime") for old in stored}
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return [
+        {
+            "type": name,
+            "status": str(trouble is None),
+            "reason": trouble[0] if trouble else reason,
+            "message": trouble[1][:_MAX_MESSAGE] if trouble else "",
+            "observedGeneration": manifest["metadata"].get("generation", 0),
+            "lastTransitionTime": since.get((name, str(trouble is None))) or now,
+        }
+        for name, reason, trouble in rows
+    ]
+
+
+def _not_ready(caches: Caches, coverage: Coverage, budget: Budget) -> Trouble:
+    quota, namespaces = budget.quota, caches.namespaces
+    if quota.id.namespace in namespaces.excluded:
+        return "NamespaceExcluded", "quotatree does not review requests in this namespace"
+    if problems := problems_with(quota.id.kind, caches.manifests[quota.id]):
+        return "InvalidSpec", "; ".join(map(str, problems))
+    if coverage.problem:
+        return coverage.problem
+    for kind in sorted(quota.kinds):
+        informer = caches.counting.get(kind)
+        if informer and informer.failure and not informer.usable:
+            return (
+                "KindUnavailable",
+                f"cannot count {kind}, so new ones are refused: {informer.failure}",
+            )
+    if coverage.kinds is None or not quota.kinds - {keys.RESOURCE_QUOTAS} <= coverage.kinds:
+        return "Registering", "waiting for the API server to send us these kinds"
+    if quota.project is None:
+        marks = namespaces.marks.get(quota.id.namespace)
+        if not (marks and marks.selected) or not namespaces.unselected.isdisjoint(budget.members):
+            return "Labelling", "waiting for the tree's namespaces to be labelled as governed"
+    return None

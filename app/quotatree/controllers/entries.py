@@ -1,0 +1,175 @@
+"""The entries of our ValidatingWebhookConfiguration.
+
+Every default is spelled out, so that what the API server stores compares equal to what we want.
+"""
+
+import base64
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from quotatree.controllers import match_conditions as cel
+from quotatree.core import Json, keys, names, workloads
+from quotatree.settings import Settings
+
+PROBE_LABEL = "quotatree.io/probe"
+
+_TIMEOUT = 15  # Longer than a takeover, so that reviews wait for one and do not fail.
+_SHORT_TIMEOUT = 3  # For entries that are skipped when we do not answer: all that a hang costs.
+_NAME = "kubernetes.io/metadata.name"
+_SELECTOR_NAMES = dict(
+    zip(names.SELECTING_LABELS, ("child", "accurate", "hnc", "root"), strict=True)
+)
+_GROWS_BY_UPDATE = (keys.PODS, keys.SERVICES, keys.VOLUME_CLAIMS)
+
+
+def _has(label: str) -> Json:
+    return {"key": label, "operator": "Exists"}
+
+
+def _lacks(label: str) -> Json:
+    return {"key": label, "operator": "DoesNotExist"}
+
+
+def _named(operator: str, namespaces: Collection[str]) -> Json:
+    return {"key": _NAME, "operator": operator, "values": sorted(namespaces)}
+
+
+def _rules(
+    operations: Sequence[str], kinds: Collection[str], scope: str = "Namespaced"
+) -> list[Json]:
+    """A kind may name a subresource, as in `deployments/scale.apps`."""
+    groups: dict[str, list[str]] = {}
+    for kind in sorted(kinds):
+        resource, _, group = kind.partition(".")
+        groups.setdefault(group, []).append(resource)
+    shared = {"operations": list(operations), "apiVersions": ["*"], "scope": scope}
+    return [{**shared, "apiGroups": [group], "resources": found} for group, found in groups.items()]
+
+
+def _one_of(labels: dict[str, str]) -> Iterator[tuple[str, list[Json]]]:
+    """Selectors cannot say "or". Yield one for each label, such that at most one matches."""
+    earlier: list[Json] = []
+    for label, name in labels.items():
+        yield name, [_has(label), *earlier]
+        earlier.append(_lacks(label))
+
+
+@dataclass(frozen=True)
+class Entries:
+    settings: Settings
+    ca_bundle: str
+    key: str
+    kinds: frozenset[str]  # What some HRQ limits.
+    by_name: frozenset[str]  # Namespaces to govern although no label selects them yet.
+
+    def build(self) -> tuple[list[Json], str]:
+        """Return the entries, and the value of PROBE_LABEL that only they react to."""
+        entries = [*self._usage(), *self._quotas(), *self._namespaces()]
+        fingerprint = hashlib.sha256(msgspec.json.encode(entries)).hexdigest()[:32]
+        probe = self._entry("probe", _rules(["UPDATE"], ["secrets"]), None) | {
+            "namespaceSelector": {"matchExpressions": [_named("In", [self.settings.namespace])]},
+            "objectSelector": {"matchLabels": {PROBE_LABEL: fingerprint}},
+            "failurePolicy": "Fail",
+            "timeoutSeconds": _SHORT_TIMEOUT,
+        }
+        return [*entries, probe], fingerprint
+
+    def _usage(self) -> Iterator[Json]:
+        selectors = list(_one_of(_SELECTOR_NAMES))
+        if self.by_name:
+            unlabelled = map(_lacks, names.SELECTING_LABELS)
+            selectors.append(("named", [_named("In", self.by_name), *unlabelled]))
+        growing = [kind for kind in _GROWS_BY_UPDATE if kind in self.kinds]
+        if keys.PODS in self.kinds:
+            growing.append("pods/resize")
+        scalable = [
+            kind.replace(".", "/scale.") for kind in workloads.KINDS if kind.endswith(".apps")
+        ]
+        for name, selector in selectors:
+            if self.kinds:  # With no condition: evaluating one would slow every create.
+                yield self._entry(f"{name}.usage", _rules(["CREATE"], self.kinds), selector)
+            if growing:
+                rules = _rules(["UPDATE"], growing)
+                yield self._entry(f"{name}.growth.usage", rules, selector, cel.USAGE_GROWS)
+            if keys.PODS in self.kinds:
+                rules = _rules(["CREATE", "UPDATE"], [*workloads.KINDS, *scalable])
+                conditions = (cel.NOT_A_CONTROLLER, cel.SPEC_CHANGES)
+                yield self._entry(f"{name}.workloads", rules, selector, *conditions, optional=True)
+
+    def _quotas(self) -> Iterator[Json]:
+        writes = ["CREATE", "UPDATE"]
+        rules = _rules(writes, [names.HRQS, names.HNC_HRQS])
+        yield self._entry("hierarchicalresourcequotas", rules, None, cel.QUOTA_CHANGES)
+        rules = _rules(writes, [names.PROJECT_QUOTAS], "Cluster")
+        yield self._entry("projectquotas", rules, None, cel.QUOTA_CHANGES)
+        rules = _rules(writes, [keys.RESOURCE_QUOTAS])
+        labels = {self.settings.project_label: "project"} | _SELECTOR_NAMES
+        for name, selector in _one_of(labels):
+            yield self._entry(f"{name}.resourcequotas", rules, selector, cel.SPEC_CHANGES)
+        elsewhere = [_lacks(label) for label in labels]
+        yield self._entry("other.resourcequotas", rules, elsewhere, cel.SPEC_CHANGES, optional=True)
+        rules = _rules(["DELETE"], [keys.RESOURCE_QUOTAS])
+        yield self._entry("delete.resourcequotas", rules, [], cel.NOT_A_CONTROLLER, optional=True)
+
+    def _namespaces(self) -> Iterator[Json]:
+        routes = [keys.NAMESPACES, "namespaces/status", "namespaces/finalize"]
+        moves = cel.namespace_moves(self.settings.project_label)
+        yield self._entry("namespaces", _rules(["CREATE", "UPDATE"], routes, "Cluster"), [], moves)
+        # A namespace gets its label a moment after its first child, so all deletions are reviewed.
+        # Only those of known parents wait for us.
+        rules = _rules(["DELETE"], [keys.NAMESPACES], "Cluster")
+        yield self._entry(
+            "parent.namespaces", rules, [_has(names.HAS_CHILDREN)], cel.NOT_TERMINATING
+        )
+        leaves = [_lacks(names.HAS_CHILDREN)]
+        yield self._entry("leaf.namespaces", rules, leaves, cel.NOT_TERMINATING, optional=True)
+
+    def _entry(
+        self,
+        name: str,
+        rules: list[Json],
+        selector: list[Json] | None,
+        *conditions: str,
+        optional: bool = False,
+    ) -> Json:
+        """`name` ends in the endpoint. A `selector` of None takes in excluded namespaces too."""
+        settings = self.settings
+        path = f"/validate/{name.rpartition('.')[2]}" + (
+            f"/{self.key}" if settings.path_key else ""
+        )
+        client: Json = {"caBundle": base64.b64encode(self.ca_bundle.encode()).decode()}
+        if settings.webhook_url:
+            client["url"] = settings.webhook_url + path
+        else:
+            client["service"] = {
+                "namespace": settings.namespace,
+                "name": names.APP,
+                "path": path,
+                "port": 443,
+            }
+        entry: Json = {
+            "name": f"{name}.quotatree.io",
+            "clientConfig": client,
+            "rules": rules,
+            "namespaceSelector": {},
+            "objectSelector": {},
+            "failurePolicy": "Ignore" if optional else settings.failure_policy,
+            "timeoutSeconds": _SHORT_TIMEOUT if optional else _TIMEOUT,
+            "matchPolicy": "Equivalent",
+            "sideEffects": "NoneOnDryRun",
+            "admissionReviewVersions": ["v1"],
+        }
+        if selector is not None:
+            entry["namespaceSelector"] = {
+                "matchExpressions": [*selector, _named("NotIn", settings.excluded)]
+            }
+        if conditions:
+            expressions = (cel.not_user(settings.username), *conditions)
+            entry["matchConditions"] = [
+                {"name": f"condition-{index}", "expression": expression}
+                for index, expression in enumerate(expressions)
+            ]
+        return entry

@@ -1,0 +1,103 @@
+"""The catalogue of metrics. The exporters and the reference page are both made from it."""
+
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    name: str
+    type: Literal["gauge", "counter", "histogram"]
+    labels: tuple[str, ...]
+    help: str
+    leader_only: bool = False  # So that a sum over replicas is not doubled.
+
+
+CATALOGUE: list[Metric] = []
+
+
+def _metric(
+    name: str,
+    type: Literal["gauge", "counter", "histogram"],
+    labels: str,
+    help: str,
+    *,
+    leader_only: bool = False,
+) -> Metric:
+    CATALOGUE.append(Metric(f"quotatree_{name}", type, tuple(labels.split()), help, leader_only))
+    return CATALOGUE[-1]
+
+
+HIERARCHICAL_QUOTA = _metric(
+    "hierarchical_quota",
+    "gauge",
+    "namespace name resource type",
+    "An HRQ's limit (type hard), its tree's use (used) and what holds add (held), in base units.",
+    leader_only=True,
+)
+PROJECT_QUOTA = _metric(
+    "project_quota",
+    "gauge",
+    "project name resource type",
+    "A ProjectQuota's cap (type hard) and what is handed out (allocated), in base units.",
+    leader_only=True,
+)
+NAMESPACE_USAGE = _metric(
+    "namespace_usage",
+    "gauge",
+    "namespace resource",
+    "A namespace's own use of each key that an HRQ over it limits, in base units, if not zero.",
+    leader_only=True,
+)
+EXCEEDED = _metric(
+    "quota_exceeded",
+    "gauge",
+    "kind namespace name resource",
+    "1 if a quota's total is over its limit, else 0.",
+    leader_only=True,
+)
+UNBOUNDED = _metric(
+    "project_unbounded_namespaces",
+    "gauge",
+    "project name",
+    "Members of a project that have no ResourceQuota for some capped key.",
+    leader_only=True,
+)
+REFUSALS = _metric(
+    "quota_refusals_total",
+    "counter",
+    "kind namespace name enforcement",
+    "Requests that a quota refused (enforcement deny) or only warned about (warn).",
+    leader_only=True,
+)
+DECISIONS = _metric(
+    "decisions_total",
+    "counter",
+    "endpoint verdict",
+    "Reviews by verdict: allowed, warned, denied, or failed when none came in time.",
+)
+DECISION_SECONDS = _metric(
+    "decision_seconds", "histogram", "endpoint", "Time from a review's body to its verdict."
+)
+HOLDS = _metric("holds", "gauge", "", "Admitted writes that no watch has shown yet.")
+CACHE_AGE = _metric(
+    "cache_age_seconds",
+    "gauge",
+    "kind",
+    "Time since the API server last spoke on a watch. Up to 15 is normal for a quiet kind.",
+)
+CACHE_LISTS = _metric("cache_lists_total", "counter", "kind", "Full lists of a watched kind.")
+LEADER = _metric("leader", "gauge", "", "1 on the replica that decides, else 0.")
+WEBHOOK_PRESENT = _metric(
+    "webhook_configuration_present",
+    "gauge",
+    "",
+    "0 if the webhook configuration was deleted, which switches enforcement off.",
+)
+CERTIFICATE_EXPIRY = _metric(
+    "certificate_expiry_timestamp_seconds", "gauge", "", "When the serving certificate expires."
+)
+LOOP_STALL = _metric(
+    "event_loop_stall_seconds",
+    "gauge",
+    "",
+    "The longest that any work kept the event loop busy in the last minute.",
+)

@@ -1,0 +1,1 @@
+"""The plain HTTP port: health, readiness and metrics."""

@@ -1,0 +1,32 @@
+"""`/healthz`, `/readyz` and `/metrics`."""
+
+from collections.abc import Callable
+
+from fastapi import FastAPI, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CollectorRegistry, generate_latest
+
+from quotatree.monitoring.exposition import Exposition
+
+
+def monitoring_app(
+    exposition: Exposition, registry: CollectorRegistry, why_unready: Callable[[], str | None]
+) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        # A task that dies ends the process, so to answer at all is to be healthy.
+        return PlainTextResponse("ok\n")
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        reason = why_unready()
+        return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        body = generate_latest(registry) + await exposition.text()
+        return Response(body, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    return app

@@ -1,0 +1,112 @@
+"""Writes the metrics that are read off the ledger at each scrape.
+
+They are written a few at a time and not by a prometheus-client collector, which would stop all
+reviews for as long as 10,000 namespaces take.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from quotatree import metrics
+from quotatree.cluster.caches import Caches
+from quotatree.cluster.lease import Lease
+from quotatree.cluster.waiting import paced
+from quotatree.controllers.identity import Identity
+from quotatree.controllers.status import Status
+from quotatree.core import names
+from quotatree.core.account import Budget
+from quotatree.core.quantity import ONE
+from quotatree.core.quota import Quota
+from quotatree.monitoring.stalls import Stalls
+
+Sample = tuple[metrics.Metric, tuple[str, ...], float]
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+@dataclass(frozen=True)
+class Exposition:
+    caches: Caches
+    lease: Lease
+    identity: Identity
+    status: Status
+    stalls: Stalls
+
+    async def text(self) -> bytes:
+        families: dict[str, list[str]] = {}
+        async for samples in paced(self._batches()):
+            for metric, values, number in samples:
+                lines = families.get(metric.name)
+                if lines is None:
+                    header = (
+                        f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} {metric.type}\n"
+                    )
+                    lines = families[metric.name] = [header]
+                pairs = zip(metric.labels, values, strict=True)
+                labels = ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in pairs)
+                lines.append(f"{metric.name}{{{labels}}} {float(number)!r}\n".replace("{} ", " "))
+        return "".join(line for lines in families.values() for line in lines).encode()
+
+    def _batches(self) -> Iterator[Iterator[Sample]]:
+        yield self._process()
+        if self.lease.leading:
+            yield from map(self._quota, list(self.caches.ledger.budgets.values()))
+            yield from map(self._namespace, list(self.caches.namespaces.marks))
+
+    def _process(self) -> Iterator[Sample]:
+        yield metrics.LEADER, (), self.lease.leading
+        yield metrics.HOLDS, (), sum(1 for _ in self.caches.ledger.holds())
+        yield metrics.LOOP_STALL, (), self.stalls.longest
+        if self.identity.expires_at:
+            yield metrics.WEBHOOK_PRESENT, (), self.caches.webhooks.obj is not None
+            yield metrics.CERTIFICATE_EXPIRY, (), self.identity.expires_at
+        for informer in self.caches.informers:
+            yield metrics.CACHE_AGE, (informer.kind,), time.monotonic() - informer.heard_at
+            yield metrics.CACHE_LISTS, (informer.kind,), informer.lists
+
+    def _is_counted(self, kind: str | None) -> bool:
+        return kind is None or (kind in self.caches.counting and self.caches.counting[kind].usable)
+
+    def _quota(self, budget: Budget) -> Iterator[Sample]:
+        quota = budget.quota
+        name, project = self._name_of(quota), quota.project
+        metric = metrics.HIERARCHICAL_QUOTA if project is None else metrics.PROJECT_QUOTA
+        who = (
+            "HierarchicalResourceQuota" if project is None else "ProjectQuota",
+            quota.id.namespace,
+            name,
+        )
+        for limit in quota.limits:
+            amounts, used = {"hard": limit.hard}, budget.used.get(limit.key, 0)
+            if self._is_counted(limit.kind):
+                yield metrics.EXCEEDED, (*who, limit.written), used > limit.hard
+                held = budget.held.get(limit.key, 0)
+                amounts |= {"used": used, "held": held} if project is None else {"allocated": used}
+            for type_, amount in amounts.items():
+                yield (
+                    metric,
+                    (project or quota.id.namespace, name, limit.written, type_),
+                    amount / ONE,
+                )
+        for enforcement in ("deny", "warn"):
+            yield metrics.REFUSALS, (*who, enforcement), budget.refusals[enforcement]
+        if project is not None and (survey := self.status.surveys.get(quota.id)):
+            yield metrics.UNBOUNDED, (project, name), survey.unbounded_count
+
+    def _name_of(self, quota: Quota) -> str:
+        """During a migration an HRQ may exist in both API groups, and series must not collide."""
+        twin = quota.id._replace(kind=names.HRQS)
+        collides = quota.id.kind == names.HNC_HRQS and twin in self.caches.ledger.budgets
+        return f"{quota.id.name}:{names.HNC_GROUP}" if collides else quota.id.name
+
+    def _namespace(self, name: str) -> Iterator[Sample]:
+        ledger = self.caches.ledger
+        sums = ledger.account(name).sums.values()
+        quotas = (
+            b.quota for b, firm in ledger.reach(name).items() if firm and b.quota.project is None
+        )
+        for written, limit in {x.written: x for quota in quotas for x in quota.limits}.items():
+            amount = sum(amounts.get(limit.key, 0) for amounts in sums)
+            if amount and self._is_counted(limit.kind):
+                yield metrics.NAMESPACE_USAGE, (name, written), amount / ONE
