@@ -1,0 +1,57 @@
+groups:
+  - name: quotatree
+    rules:
+      - alert: QuotatreeQuotaNearlyFull
+        expr: |
+          max by (namespace, name, resource) (quotatree_hierarchical_quota{type="used"})
+            / (max by (namespace, name, resource) (quotatree_hierarchical_quota{type="hard"}) > 0)
+            > 0.9 <= 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "HRQ {{ $labels.namespace }}/{{ $labels.name }} has used {{ $value | humanizePercentage }} of {{ $labels.resource }}."
+      - alert: QuotatreeProjectNearlyFull
+        expr: |
+          max by (project, name, resource) (quotatree_project_quota{type="allocated"})
+            / (max by (project, name, resource) (quotatree_project_quota{type="hard"}) > 0)
+            > 0.9 <= 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Project {{ $labels.project }} has handed out {{ $value | humanizePercentage }} of {{ $labels.resource }}."
+      - alert: QuotatreeQuotaExceeded
+        expr: max by (kind, namespace, name, resource) (quotatree_quota_exceeded) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} is over its limit for {{ $labels.resource }}, which can no longer grow."
+      - alert: QuotatreeUnboundedMember
+        expr: max by (project, name) (quotatree_project_unbounded_namespaces) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} namespaces in project {{ $labels.project }} have no ResourceQuota for a capped key."
+      - alert: QuotatreeNoLeader
+        expr: absent(quotatree_leader == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No quotatree replica is deciding, so governed requests fail.
+      - alert: QuotatreeSwitchedOff
+        expr: min(quotatree_webhook_configuration_present) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The webhook configuration was deleted, so no quota is enforced. helm upgrade restores it.
+      - alert: QuotatreeCacheStale
+        expr: max by (kind) (quotatree_cache_age_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A replica has heard nothing of {{ $labels.kind }} for {{ $value | humanizeDuration }}."
+      - alert: QuotatreeCertificateExpiring
+        expr: min(quotatree_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook's certificate expires in {{ $value | humanizeDuration }}."

@@ -1,0 +1,105 @@
+# Templates and not crds/, so that helm upgrade upgrades them.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+{{ include "quotatree.clusterMetadata" (list . "hierarchicalresourcequotas.hierarchycontroller.configmanagement.gke.io") }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: hierarchycontroller.configmanagement.gke.io
+  scope: Namespaced
+  names:
+    kind: HierarchicalResourceQuota
+    listKind: HierarchicalResourceQuotaList
+    plural: hierarchicalresourcequotas
+    singular: hierarchicalresourcequota
+    shortNames: [hrq]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Namespaces, type: integer, jsonPath: .status.namespaceCount}
+        - {name: Used, type: string, jsonPath: .status.summary}
+        - {name: Reason, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Caps what a namespace and all its descendants use.
+          type: object
+          properties:
+            spec:
+              {{- include "quotatree.spec" . | nindent 14 }}
+            status:
+              type: object
+              properties:
+                {{- include "quotatree.status" . | nindent 16 }}
+                used:
+                  {{- include "quotatree.amounts" "What the whole tree uses." | nindent 18 }}
+                heaviestNamespaces:
+                  {{- include "quotatree.shares" "Up to ten namespaces, by their largest share of any limit." | nindent 18 }}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+{{ include "quotatree.clusterMetadata" (list . "projectquotas.auth.alauda.io") }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: auth.alauda.io
+  scope: Cluster
+  names:
+    kind: ProjectQuota
+    listKind: ProjectQuotaList
+    plural: projectquotas
+    singular: projectquota
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Project, type: string, jsonPath: .status.project}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Namespaces, type: integer, jsonPath: .status.namespaceCount}
+        - {name: Unbounded, type: integer, jsonPath: .status.unboundedCount}
+        - {name: Allocated, type: string, jsonPath: .status.summary}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Caps the sum of the ResourceQuotas in a project's namespaces.
+          type: object
+          properties:
+            spec:
+              {{- include "quotatree.spec" . | nindent 14 }}
+            status:
+              type: object
+              properties:
+                {{- include "quotatree.status" . | nindent 16 }}
+                project:
+                  description: The project that this quota governs.
+                  type: string
+                projectLabel:
+                  description: The label by which namespaces join it.
+                  type: string
+                used:
+                  {{- include "quotatree.amounts" "The sum of spec.hard over the project's ResourceQuotas." | nindent 18 }}
+                remaining:
+                  {{- include "quotatree.amounts" "What can still be handed out." | nindent 18 }}
+                largestAllocations:
+                  {{- include "quotatree.shares" "Up to ten namespaces, by their largest share of any cap." | nindent 18 }}
+                unboundedCount:
+                  description: How many members have no ResourceQuota for some capped key.
+                  type: integer
+                unboundedNamespaces:
+                  description: The first 50 of those, each with the keys that it lacks.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      namespace: {type: string}
+                      keys:
+                        type: array
+                        items: {type: string}

@@ -1,0 +1,39 @@
+{{- define "quotatree.monitoringMetadata" -}}
+{{ include "quotatree.metadata" . }}
+  {{- with .Values.monitoring.labels }}
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+{{- if .Values.monitoring.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+{{ include "quotatree.monitoringMetadata" . }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "quotatree.selector" . | nindent 6 }}
+  endpoints:
+    - port: metrics
+      interval: {{ .Values.monitoring.serviceMonitor.interval }}
+      # Keeps `namespace` as the quota's, and not our pod's.
+      honorLabels: true
+{{- end }}
+{{- if .Values.monitoring.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "quotatree.monitoringMetadata" . }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.grafanaDashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "quotatree.monitoringMetadata" . }}
+    grafana_dashboard: "1"
+data:
+  quotatree.json: |
+    {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}

@@ -1,0 +1,82 @@
+# What the service itself may do. docs/security.md gives the reason for each rule.
+apiVersion: v1
+kind: ServiceAccount
+{{ include "quotatree.metadata" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "quotatree.clusterMetadata" (list . "quotatree") }}
+rules:
+  {{- range .Values.rbac.countableKinds }}
+  # Never `get`: on "*" that would take in pods/exec and nodes/proxy.
+  - apiGroups: {{ toJson .apiGroups }}
+    resources: {{ toJson .resources }}
+    verbs: [list, watch]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch, create]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    resourceNames: [gke-hc-hrq, hrq.hnc.x-k8s.io]
+    verbs: [update, delete]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [hierarchycontroller.configmanagement.gke.io, auth.alauda.io]
+    resources: [hierarchicalresourcequotas, projectquotas]
+    verbs: [list, watch]
+  - apiGroups: [hierarchycontroller.configmanagement.gke.io, auth.alauda.io]
+    resources: [hierarchicalresourcequotas/status, projectquotas/status]
+    verbs: [patch]
+  # HNC's CRD has no status subresource.
+  - apiGroups: [hnc.x-k8s.io]
+    resources: [hierarchicalresourcequotas]
+    verbs: [list, watch, patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # Never `create`: once deleted, it stays deleted.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [quotatree]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "quotatree.clusterMetadata" (list . "quotatree") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: quotatree}
+subjects:
+  {{- include "quotatree.subject" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "quotatree.metadata" . }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [quotatree]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [quotatree]
+    verbs: [get, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "quotatree.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: quotatree}
+subjects:
+  {{- include "quotatree.subject" . | nindent 2 }}

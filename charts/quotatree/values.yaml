@@ -1,0 +1,105 @@
+image:
+  # Where you pushed the image. The README says how to build it.
+  repository: quotatree
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# One replica decides; the others forward to it and stand by.
+replicas: 2
+
+# The label that names a namespace's project.
+projectLabel: cpaas.io/project
+
+# Namespaces whose requests are never reviewed. kube-system and the release's own always are.
+excludedNamespaces: []
+
+# What happens to governed requests while no replica answers. Fail refuses them. Ignore lets them
+# through unchecked, so trees can go over their caps and tenants can leave them.
+failurePolicy: Fail
+
+# Keep the ResourceQuota gke-hc-hrq beside each HierarchicalResourceQuota.
+mirror: true
+
+# How long a dead leader keeps the Lease, from 2 to 12. A takeover takes about a second longer.
+leaseSeconds: 6
+
+# debug, info, warning or error.
+logLevel: info
+
+# More flags for `quotatree serve`, such as --path-key-seconds=300.
+extraArgs: []
+
+ports:
+  # A private GKE cluster's default firewall lets the API server reach 10250.
+  webhook: 10250
+  metrics: 9090
+
+# For clusters whose API server cannot reach pod addresses, such as EKS with a custom CNI. Needs a
+# free ports.webhook, and a namespace at the privileged Pod Security level.
+hostNetwork: false
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt for quotatree.NAMESPACE.svc, such as cert-manager's.
+  # Empty means that the service makes and renews its own.
+  secretName: ""
+
+rbac:
+  # What the service may list and watch, and so what an HRQ can limit. A quota on any other kind is
+  # not Ready, and new objects of that kind under it are refused.
+  countableKinds:
+    - apiGroups: ["*"]
+      resources: ["*"]
+  # Subjects that may move any namespace, such as HNC's or Accurate's ServiceAccount.
+  hierarchyControllers: []
+
+# Sized for 10,000 namespaces and 150,000 pods; see docs/performance.md. There is no CPU limit,
+# because throttling would delay every governed create.
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 512Mi
+
+# Empty means that the chart makes a class of its own, above every ordinary workload.
+priorityClassName: ""
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty means: spread over nodes where possible.
+topologySpreadConstraints: []
+podAnnotations: {}
+podLabels: {}
+
+# The user that the pod runs as. Set it to null on OpenShift, which assigns one.
+runAsUser: 65532
+
+podDisruptionBudget:
+  enabled: true
+
+flowSchema:
+  # Keeps tenants' load on the API server from delaying our Lease and watches.
+  enabled: true
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers for each port. Empty means anyone. Replicas can always reach each other.
+  webhookFrom: []
+  metricsFrom: []
+
+monitoring:
+  # Added to the three objects below, so that your Prometheus selects them.
+  labels: {}
+  serviceMonitor:
+    # Needs the Prometheus Operator's CRDs, as does prometheusRule.
+    enabled: false
+    interval: 30s
+  prometheusRule:
+    enabled: false
+  grafanaDashboard:
+    # A ConfigMap with the label that Grafana's sidecar looks for.
+    enabled: false
