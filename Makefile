@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+IMAGE ?= quotatree:0.1.0
+ENGINE ?= docker
+
+.PHONY: demo test lint test-1.30 image test-image bench docs pins
+
+demo: $(VENV)/.demo  ## Show quotatree at work on a throwaway control plane
+	$(BIN)/quotatree demo $(ARGS)
+
+test: lint  ## Every check and test, cluster tests included
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
+
+test-1.30: $(VENV)/.dev  ## The tests, on the oldest Kubernetes that we support
+	$(BIN)/pytest --kubernetes=1.30.3 $(ARGS)
+
+image:  ## Build the image with ENGINE: docker, podman or buildah
+	$(ENGINE) build --tag $(IMAGE) .
+
+test-image: $(VENV)/.dev  ## Build the image with buildah, and run it against a control plane
+	$(BIN)/pytest tests/image/check_image.py $(ARGS)
+
+bench: $(VENV)/.dev  ## Measure against a native ResourceQuota; ARGS=--quick for small sizes
+	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/.dev  ## Write the generated reference pages
+	$(BIN)/python -m tests.support.references
+
+pins: $(VENV)/.dev  ## Pin dependencies again after changing pyproject.toml
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev pyproject.toml -o requirements-dev.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		-c requirements-dev.txt pyproject.toml -o requirements.txt
+
+$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml requirements-dev.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""The two commands: `quotatree` and `kubectl-quotatree`."""

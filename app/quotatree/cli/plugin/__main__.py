@@ -1,0 +1,3 @@
+from quotatree.cli.plugin.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,100 @@
+"""`describe`: every limit that binds one namespace."""
+
+from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
+from quotatree.cli.plugin.view import Standing, View
+from quotatree.core import Json
+from quotatree.core.quota import Limit
+
+_HEAVIEST = 5
+
+
+def report(view: View, name: str) -> Json:
+    lineage = view.look_up(name)
+    tree = view.ledger.tree
+    notes, project, natives = view.blind_spots(lineage), tree.project(name), view.natives(name)
+    if natives is None:
+        notes.append(f'you may not read the ResourceQuotas in "{name}", so more limits may apply')
+    if project and not view.sees_projects:
+        notes.append(f'you may not read ProjectQuotas, so project "{project}" may have caps')
+    if lineage[-1] not in view.unreadable and (flaw := tree.flaw(name)):
+        notes.append(flaw[1])
+    standings = [*(natives or ()), *view.over(name)]
+    notes += [trouble for standing in standings for trouble in standing.troubles()]
+    trees = [standing for standing in standings if standing.quota.project is None]
+    limits = sorted(
+        ((s, x) for s in trees for x in s.quota.limits),
+        key=lambda pair: (pair[1].key, _left(*pair)),
+    )
+    rows, seen = [], set()
+    for standing, limit in limits:
+        group = (limit.key, standing.quota.scope)
+        tightest = standing.quota.enforcing and group not in seen
+        rows.append(standing.row(limit) | {"tightest": tightest})
+        if tightest:
+            seen.add(group)
+    return {
+        "namespace": name,
+        "ancestors": lineage[1:],
+        "project": project,
+        "complete": not view.blind_spots(lineage) and natives is not None,
+        "limits": rows,
+        "projectCaps": [
+            s.row(x) for s in standings if s.quota.project is not None for x in s.quota.limits
+        ],
+        "heaviest": [
+            {"quota": standing.quota.label, **share}
+            for standing in trees
+            for share in (standing.status.get("heaviestNamespaces") or [])[:_HEAVIEST]
+        ],
+        "notes": notes,
+    }
+
+
+def _left(standing: Standing, limit: Limit) -> int:
+    return limit.hard - standing.used.get(limit.key, 0)
+
+
+def _cells(row: Json) -> list[Cell]:
+    quota = row["quota"] + remarks(row)
+    mark = styled("tightest" if row.get("tightest") else "", "bold")
+    return [row["key"], bar(row), row["used"] or "?", row["hard"], row["left"] or "?", quota, mark]
+
+
+def draw(screen: Screen, report: Json) -> None:
+    path = " > ".join([*reversed(report["ancestors"]), report["namespace"]])
+    screen.lines(
+        [
+            f"Namespace: {path}",
+            *([f"Project:   {report['project']}"] if report["project"] else []),
+            "",
+        ]
+    )
+    if report["limits"]:
+        screen.table(
+            ["KEY", "", "USED", "LIMIT", "LEFT", "QUOTA", ""], list(map(_cells, report["limits"]))
+        )
+    else:
+        screen.lines(
+            [
+                "No limit applies."
+                if report["complete"]
+                else "None of the quotas that you may read applies."
+            ]
+        )
+    if report["projectCaps"]:
+        screen.lines(["", "What the project's ResourceQuotas may add up to:"])
+        screen.table(
+            ["KEY", "", "ALLOCATED", "CAP", "LEFT", "QUOTA", ""],
+            list(map(_cells, report["projectCaps"])),
+        )
+    if report["heaviest"]:
+        screen.lines(["", "Who uses the most:"])
+        shares = [
+            [
+                share["quota"],
+                share["namespace"],
+                ", ".join(f"{key}={n}" for key, n in share["used"].items()),
+            ]
+            for share in report["heaviest"]
+        ]
+        screen.table(["QUOTA", "NAMESPACE", "USES"], shares)

@@ -1,0 +1,110 @@
+"""`move`: gives a namespace another parent, and shows what that does to each quota."""
+
+import json
+
+from quotatree.cli.plugin.inventory import Inventory
+from quotatree.cli.plugin.screen import Cell, Screen, styled
+from quotatree.cli.plugin.view import View
+from quotatree.cluster.errors import SetupError
+from quotatree.core import Json, names
+
+
+def report(view: View, name: str, parent: str | None, *, dry_run: bool) -> Json:
+    lineages = [*view.look_up(name), *(view.look_up(parent, must_exist=False) if parent else ())]
+    if name not in view.namespaces:
+        raise SetupError(f'you may not read namespace "{name}"')
+    notes = view.blind_spots(dict.fromkeys(lineages))
+    if not view.sees_all_namespaces:
+        notes.append("you may not list namespaces, so the figures leave out any descendants")
+    changes = _changes(view, name, parent)
+    if (left := view.ledger.tree.placed[name].parent) != parent:
+        raise SetupError(
+            f'"{left}" would still be the parent, by the labels of HNC or Accurate; remove those'
+        )
+    if any(change["after"] is None for change in changes):
+        notes.append("you may not list everything that moves, so some figures are unknown")
+    if any(change["over"] for change in changes):
+        notes.append(
+            "an HRQ never blocks a move and removes nothing, but a key that is over cannot grow"
+        )
+    patch = json.dumps({"metadata": {"labels": {names.PARENT: parent}}})
+    done = view.kubectl.run(
+        "patch",
+        "namespace",
+        name,
+        "--type=merge",
+        "-p",
+        patch,
+        f"--dry-run={'server' if dry_run else 'none'}",
+    )
+    said = done.stderr.splitlines()
+    notes += [line.removeprefix("Warning: ") for line in said if line.startswith("Warning: ")]
+    return {
+        "namespace": name,
+        "parent": parent,
+        "dryRun": dry_run,
+        "allowed": done.returncode == 0,
+        "refusal": " ".join(line for line in said if not line.startswith("Warning: "))
+        if done.returncode
+        else None,
+        "changes": changes,
+        "notes": notes,
+    }
+
+
+def _changes(view: View, name: str, parent: str | None) -> list[Json]:
+    """Make the move in the view, and count what each quota loses or gains."""
+    before = {budget: set(budget.members) for budget in view.ledger.budgets.values()}
+    metadata = view.namespaces[name]["metadata"]
+    labels = {**(metadata.get("labels") or {}), names.PARENT: parent or ""}
+    view.put_namespace({"metadata": metadata | {"labels": labels}})
+    inventory, changes = Inventory(view.kubectl), []
+    for budget, members in before.items():
+        if members == budget.members:
+            continue
+        standing = view.standings[budget.quota.id]
+        gained = inventory.usage(budget.quota, budget.members - members)
+        lost = inventory.usage(budget.quota, members - budget.members)
+        for limit in budget.quota.limits:
+            after = used = standing.used.get(limit.key)
+            if used is None or gained is None or lost is None:
+                after = None
+            else:
+                after = max(0, used + gained.get(limit.key, 0) - lost.get(limit.key, 0))
+            changes.append(
+                standing.row(limit)
+                | {
+                    "effect": "joins" if name in budget.members else "leaves",
+                    "after": None if after is None else limit.show(after),
+                    "over": after is not None and after > limit.hard,
+                }
+            )
+    return changes
+
+
+def draw(screen: Screen, report: Json) -> None:
+    rows: list[list[Cell]] = [
+        [
+            *(
+                row["effect"],
+                row["quota"],
+                row["key"],
+                row["used"] or "?",
+                row["after"] or "?",
+                row["hard"],
+            ),
+            styled("over" if row["over"] else "", "red"),
+        ]
+        for row in report["changes"]
+    ]
+    if rows:
+        screen.table(["", "QUOTA", "KEY", "BEFORE", "AFTER", "LIMIT", ""], rows)
+    else:
+        screen.lines(["No quota that you may read is affected."])
+    where = f"under {report['parent']}" if report["parent"] else "out of its tree"
+    if report["allowed"]:
+        screen.lines(
+            ["", f"namespace/{report['namespace']} moved {where}{' (dry run)' * report['dryRun']}"]
+        )
+    else:
+        screen.lines(["", styled(report["refusal"], "red")])

@@ -1,0 +1,118 @@
+"""`project`: a project's caps, and how they are split among its namespaces."""
+
+from quotatree.cli.plugin.inventory import Inventory
+from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
+from quotatree.cli.plugin.view import Standing, View
+from quotatree.cluster.errors import SetupError
+from quotatree.core import Json, keys
+from quotatree.core.charge import Amounts, Charge, add
+from quotatree.core.charges import charge_of
+from quotatree.core.native import unbounded_keys
+from quotatree.core.validation import quoted
+
+
+def report(view: View, name: str | None, namespace: str | None) -> Json:
+    if not view.sees_projects:
+        raise SetupError("you may not list projectquotas.auth.alauda.io at the cluster scope")
+    if namespace and not name:
+        lineage = view.look_up(namespace)
+        if (name := view.ledger.tree.project(namespace)) is None:
+            raise SetupError(
+                "; ".join([f'namespace "{namespace}" shows no project', *view.blind_spots(lineage)])
+            )
+    standings = [
+        standing
+        for quota_id, standing in sorted(view.standings.items())
+        if standing.quota.project is not None
+        and name in (None, standing.quota.project, quota_id.name)
+    ]
+    if name and not standings:
+        raise SetupError(f"no ProjectQuota governs project {quoted(name)}")
+    inventory, notes, projects = Inventory(view.kubectl), [], []
+    for standing in standings:
+        quota, members = standing.quota, _members(view, inventory, standing)
+        notes += standing.troubles()
+        if members is None:
+            notes.append(
+                f"you may not read every member, so {quota.label} shows only those in its status"
+            )
+            members = _members_in_status(standing.status)
+        caps = [standing.row(limit) for limit in quota.limits]
+        projects.append(
+            {"project": quota.project, "quota": quota.id.name, "caps": caps, "namespaces": members}
+        )
+    return {"projects": projects, "notes": notes}
+
+
+def _members(view: View, inventory: Inventory, standing: Standing) -> list[Json] | None:
+    quota = standing.quota
+    members = view.ledger.budgets[quota.id].members
+    found = (
+        inventory.objects_in(keys.RESOURCE_QUOTAS, members) if view.sees_all_namespaces else None
+    )
+    if found is None:
+        return None
+    allocations: dict[str, list[Charge]] = {member: [] for member in sorted(members)}
+    for obj in found:
+        allocations[obj["metadata"]["namespace"]].append(charge_of(keys.RESOURCE_QUOTAS, obj))
+    rows = []
+    for member, charges in allocations.items():
+        total: Amounts = {}
+        for charge in charges:
+            if quota.covers(charge.traits):
+                add(total, charge.amounts)
+        allocated = {x.written: x.show(total[x.key]) for x in quota.limits if x.key in total}
+        rows.append(
+            {
+                "namespace": member,
+                "allocated": allocated,
+                "unbounded": unbounded_keys(quota, charges),
+            }
+        )
+    return rows
+
+
+def _members_in_status(status: Json) -> list[Json]:
+    allocated = {
+        share["namespace"]: share["used"] for share in status.get("largestAllocations") or ()
+    }
+    unbounded = {
+        entry["namespace"]: entry["keys"] for entry in status.get("unboundedNamespaces") or ()
+    }
+    return [
+        {
+            "namespace": name,
+            "allocated": allocated.get(name, {}),
+            "unbounded": unbounded.get(name, []),
+        }
+        for name in sorted({*allocated, *unbounded})
+    ]
+
+
+def draw(screen: Screen, report: Json) -> None:
+    if not report["projects"]:
+        screen.lines(["There is no ProjectQuota."])
+    for index, project in enumerate(report["projects"]):
+        caps = project["caps"]
+        title = (
+            f"Project {project['project']}, ProjectQuota "
+            f"{project['quota']}{remarks(caps[0]) if caps else ''}"
+        )
+        screen.lines([*[""] * bool(index), styled(title, "bold")])
+        totals = [
+            [row["key"], bar(row), row["hard"], row["used"] or "?", row["left"] or "?"]
+            for row in caps
+        ]
+        screen.table(["KEY", "", "CAP", "ALLOCATED", "LEFT"], totals)
+        capped = [row["key"] for row in caps]
+        rows: list[list[Cell]] = []
+        for member in project["namespaces"]:
+            cells = (
+                styled("unbounded", "red")
+                if key in member["unbounded"]
+                else member["allocated"].get(key, "0")
+                for key in capped
+            )
+            rows.append([member["namespace"], *cells])
+        screen.lines([""])
+        screen.table(["NAMESPACE", *capped], rows)

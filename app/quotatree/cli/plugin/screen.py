@@ -1,0 +1,66 @@
+"""Text for a terminal or a pipe. Nothing that a user wrote is taken as markup or an escape."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from quotatree.core import Json
+
+Cell = str | Text
+
+_BAR_WIDTH = 20
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def styled(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def bar(row: Json) -> Text:
+    """Draw a limit's row. A bar is empty only with no use, and full only with no room."""
+    percent = row["percent"]
+    if percent is None:
+        return styled("?" * _BAR_WIDTH, "dim")
+    filled = min(_BAR_WIDTH, max(int(percent * _BAR_WIDTH / 100), row["used"] != "0"))
+    colour = "red" if percent >= 100 else "yellow" if percent > 90 else "green"
+    return Text.assemble(("█" * filled, colour), ("░" * (_BAR_WIDTH - filled), "dim"))
+
+
+def remarks(row: Json) -> str:
+    """What must be known about a limit's quota besides its name."""
+    said = [*row["scopes"], *([] if row["enforcing"] else ["warn only"])]
+    return f" ({', '.join(said)})" if said else ""
+
+
+def aligned(rows: Sequence[Sequence[Cell]]) -> list[Text]:
+    """Pad cells into columns. Nothing is ever cut or wrapped, as in kubectl's own tables."""
+    cells = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        padded = (
+            Text.assemble(cell, " " * (w - cell.cell_len))
+            for cell, w in zip(row, widths, strict=True)
+        )
+        lines.append(Text("  ").join(padded))
+        lines[-1].rstrip()
+    return lines
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+    def lines(self, lines: Iterable[Cell]) -> None:
+        self._console.print(Text("\n").join(styled(x) if isinstance(x, str) else x for x in lines))
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+        self.lines(aligned([[styled(title, "bold") for title in header], *rows]))
+
+    def notes(self, notes: Sequence[str]) -> None:
+        if notes:
+            self.lines(["", *(styled(f"Note: {note}", "yellow") for note in notes)])

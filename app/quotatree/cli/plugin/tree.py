@@ -1,0 +1,86 @@
+"""`tree`: the hierarchy, with a bar for each limit."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from quotatree.cli.plugin.screen import Cell, Screen, aligned, bar, remarks, styled
+from quotatree.cli.plugin.view import View
+from quotatree.core import Json
+
+
+def report(view: View, start: str | None) -> Json:
+    ledger, tree = view.ledger, view.ledger.tree
+    notes = []
+    if not view.sees_all_namespaces:
+        start = start or view.kubectl.current_namespace()
+        notes.append("you may not list namespaces, so descendants are not shown")
+    if start:
+        shown = {*view.look_up(start), *tree.subtree(start)}
+    else:
+        related = (
+            name for name, at in tree.placed.items() if at.parent or ledger.budgets_in([name])
+        )
+        shown = {member for name in related for member in tree.lineage(name)}
+    view.read_quotas(shown)
+    notes += view.blind_spots(sorted(shown))
+    drawn: set[str] = set()
+
+    def node(name: str) -> Json:
+        drawn.add(name)
+        standings = [view.standings[budget.quota.id] for budget in ledger.budgets_in([name])]
+        notes.extend(trouble for standing in standings for trouble in standing.troubles())
+        placed = tree.placed.get(name)
+        return {
+            "namespace": name,
+            "exists": name in view.namespaces or name in view.unreadable,
+            "hidden": name in view.hidden or name in view.unreadable,
+            "project": placed.project if placed else None,
+            "limits": [
+                s.row(limit) | {"name": s.quota.id.name}
+                for s in standings
+                for limit in s.quota.limits
+            ],
+            "children": [
+                node(child) for child in sorted(shown.intersection(tree.children(name)) - drawn)
+            ],
+        }
+
+    # The top of a lineage is its root, or else a member of the cycle that it ends in.
+    tops = sorted({tree.lineage(name)[-1] for name in shown})
+    trees = [node(top) for top in tops if top not in drawn]
+    for root in trees:
+        if flaw := tree.flaw(root["namespace"]):
+            notes.append(flaw[1])
+    return {"trees": trees, "notes": notes}
+
+
+def _rows(node: Json, lead: str, indent: str) -> Iterator[Text | list[Cell]]:
+    """Yield a finished line for each namespace, and cells to be aligned for each limit."""
+    said = [f"project {node['project']}"] if node["project"] else []
+    said += ["quotas hidden from you"] * node["hidden"] + ["does not exist"] * (not node["exists"])
+    aside = f"  ({', '.join(said)})" if said else ""
+    yield Text.assemble(lead, styled(node["namespace"], "bold"), styled(aside, "dim"))
+    stem = indent + ("│ " if node["children"] else "  ")
+    for row in node["limits"]:
+        amounts = f"{row['used'] or '?'}/{row['hard']}"
+        percent = "" if row["percent"] is None else f"{row['percent']:>3}%"
+        yield [
+            stem + row["key"],
+            bar(row),
+            percent,
+            amounts,
+            styled(row["name"] + remarks(row), "dim"),
+        ]
+    for child in node["children"]:
+        last = child is node["children"][-1]
+        yield from _rows(
+            child, indent + ("└── " if last else "├── "), indent + ("    " if last else "│   ")
+        )
+
+
+def draw(screen: Screen, report: Json) -> None:
+    rows = [row for root in report["trees"] for row in _rows(root, "", "")]
+    limits = iter(aligned([row for row in rows if isinstance(row, list)]))
+    lines = [next(limits) if isinstance(row, list) else row for row in rows]
+    screen.lines(lines or [styled("No namespace has a parent or an HRQ.")])
