@@ -99,5 +99,5 @@ LOOP_STALL = _metric(
     "event_loop_stall_seconds",
     "gauge",
     "",
-    "The longest that any work kept the event loop busy in the last minute.",
+    "The longest that the event loop was kept busy in the last minute, up to 5 ms too high.",
 )

@@ -7,14 +7,11 @@ import math
 import signal
 import socket
 import sys
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Coroutine
 from typing import Any
 
-import uvicorn
 import uvloop
-from fastapi import FastAPI
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
 from quotatree import logs
 from quotatree.admission.app import Webhook
@@ -36,6 +33,7 @@ from quotatree.controllers.mirror import Mirror
 from quotatree.controllers.registration import Registration
 from quotatree.controllers.status import Status
 from quotatree.core import names
+from quotatree.listeners import Server, bind
 from quotatree.monitoring.app import monitoring_app
 from quotatree.monitoring.exposition import Exposition
 from quotatree.monitoring.stalls import Stalls
@@ -43,9 +41,6 @@ from quotatree.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# The API server keeps a connection idle for 90 s and never retries, so it must be the one to close.
-_KEEP_ALIVE_SECONDS = 120
-_DRAIN_SECONDS = 15  # No review is waited for longer.
 # The API server stores JSON up to 10,000 levels deep, and one such object must not spoil a list.
 _RECURSION_LIMIT = 11_000
 
@@ -93,12 +88,6 @@ async def _check_installed(client: Client, settings: Settings) -> None:
             raise SetupError(missing if error.code == 404 else str(error)) from error
 
 
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # The service has two servers and a Lease to stop in order, so it takes the signals.
-
-
 class _Service:
     def __init__(self, settings: Settings, client: Client, unqueued: Client) -> None:
         self._settings, self._client = settings, client
@@ -113,8 +102,9 @@ class _Service:
         self._status = Status(client, caches, lease, self._coverage, settings.project_label)
         self._events = Events(client, caches, lease)
         self._registry = CollectorRegistry()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(registry=self._registry)
-        self._webhook: _Server | None = None
+        self._webhook: Server | None = None
         self._stopping = False
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -136,12 +126,12 @@ class _Service:
             asyncio.get_running_loop().add_signal_handler(signum, self._stop)
         # Bound now, so that a taken port fails at once; the webhook's listens only when ready.
         metrics_socket, webhook_socket = (
-            self._bind(settings.metrics_port),
-            self._bind(settings.port),
+            bind(settings.listen_host, settings.metrics_port),
+            bind(settings.listen_host, settings.port),
         )
         stalls = Stalls()
         exposition = Exposition(caches, self._lease, identity, self._status, stalls)
-        monitoring = self._server(monitoring_app(exposition, self._registry, self._why_unready))
+        monitoring = Server(monitoring_app(exposition, self._registry, self._why_unready))
         async with asyncio.TaskGroup() as group:
             group.create_task(monitoring.serve([metrics_socket]))
             self._start(group, caches.run(), stalls.run())
@@ -190,40 +180,10 @@ class _Service:
             self._lease, settings.webhook_host, lambda: identity.ca_bundle
         ) as forwarder:
             accepts = identity.accepts if settings.path_key else lambda key: True
-            self._webhook = self._server(
+            self._webhook = Server(
                 Webhook(context, forwarder, accepts, self._registry).app,
                 ssl_context_factory=lambda *_: identity.server_context,
                 timeout_lame_duck=settings.shutdown_seconds,
             )
             log.info("ready", extra={"port": settings.port})
             await self._webhook.serve([listener])
-
-    def _bind(self, port: int) -> socket.socket:
-        host = self._settings.host
-        listener = socket.socket(
-            socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
-        )
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            listener.bind((host, port))
-        except OSError as error:
-            listener.close()
-            raise SetupError(f"cannot listen on {host}:{port}: {error.strerror}") from error
-        return listener
-
-    @staticmethod
-    def _server(app: FastAPI, **options: Any) -> _Server:
-        config = uvicorn.Config(
-            app,
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-            **options,
-        )
-        return _Server(config)

@@ -48,7 +48,10 @@ class Settings(BaseSettings):
     namespace: Annotated[str, AfterValidator(_namespace)] = Field(
         "quotatree-system", description="The namespace that the chart is installed in."
     )
-    host: str = Field("0.0.0.0", description="The address that both ports listen on.")
+    host: str | None = Field(
+        None,
+        description="The address to listen on. Without it, all of the advertised address's family.",
+    )
     port: Port = Field(10250, description="The webhook's HTTPS port.")
     metrics_port: Port = Field(9090, description="The HTTP port of /metrics, /healthz and /readyz.")
     webhook_url: str | None = Field(
@@ -146,7 +149,11 @@ class Settings(BaseSettings):
         return urlsplit(self.webhook_url or "").hostname or f"{names.APP}.{self.namespace}.svc"
 
     @property
+    def listen_host(self) -> str:
+        return self.host or ("::" if ":" in (self.advertise_address or "") else "0.0.0.0")
+
+    @property
     def peer_address(self) -> str:
-        listens_everywhere = self.host in ("0.0.0.0", "::")
-        host = self.advertise_address or (socket.gethostname() if listens_everywhere else self.host)
+        everywhere = self.listen_host in ("0.0.0.0", "::")
+        host = self.advertise_address or (socket.gethostname() if everywhere else self.listen_host)
         return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"

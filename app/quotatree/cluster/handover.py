@@ -34,7 +34,7 @@ class _Handover(msgspec.Struct):
 
 def pack(caches: Caches) -> str | None:
     """Return the handover, or None if the successor must treat this as a crash."""
-    if not all(informer.caught_up for informer in caches.informers if informer.failure is None):
+    if not all(informer.trusted for informer in caches.informers if informer.failure is None):
         return None
     now, holds = time.monotonic(), []
     for ref, hold in caches.ledger.holds():

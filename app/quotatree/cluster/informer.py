@@ -74,23 +74,27 @@ class Informer:
         self.loaded = False
         self.failure: str | None = None
         self.heard_at = time.monotonic()
-        self.newest = 0  # The latest write that we know of, or were told to wait for.
+        self.newest = 0  # The latest write that we have seen, or that the last leader had.
         self.lists = 0
         self._cursor = ""  # Where the next watch starts. Empty when a list is due.
         self._position = 0  # The sink reflects every write up to this version.
         self._ahead: dict[Key, int] = {}  # Objects that were read live before the watch got there.
+        self._required = 0
         self._trusted_at = 0.0
         self._watch_ends: asyncio.Timeout | None = None
         self._hurry = asyncio.Event()
 
     @property
-    def caught_up(self) -> bool:
-        return self._position >= self.newest and time.monotonic() >= self._trusted_at
+    def trusted(self) -> bool:
+        return time.monotonic() >= self._trusted_at
 
     @property
     def usable(self) -> bool:
         """Whether a verdict may rest on the sink."""
-        return self.loaded and self.caught_up and time.monotonic() - self.heard_at < _STALE_AFTER
+        current = (
+            self._position >= self._required and time.monotonic() - self.heard_at < _STALE_AFTER
+        )
+        return self.loaded and self.trusted and current
 
     def hurry(self) -> None:
         """Cut short the pause before the next try."""
@@ -104,7 +108,7 @@ class Informer:
     def require(self, version: int) -> None:
         """Be unusable until the watch has reached a write that the last leader had seen."""
         if version > self._position:
-            self.newest = version
+            self._required, self.newest = version, max(self.newest, version)
             self.reconnect()
 
     def distrust(self) -> None:
@@ -116,7 +120,7 @@ class Informer:
         """Take an object from a live read, unless the watch is already past it."""
         key, version = _key_of(obj), version_of(obj)
         if version > self._ahead.get(key, self._position):
-            self._ahead[key] = version
+            self._ahead[key], self.newest = version, max(self.newest, version)
             self._sink.put(obj)
 
     async def run(self) -> None:
@@ -147,7 +151,7 @@ class Informer:
         locate = self._locate
         resource = locate if isinstance(locate, Resource) else await locate(self.kind)
         listed: dict[str, set[str]] = {}
-        cursor = ""
+        cursor, required = "", self._required
         try:
             if resource:
                 path = resource.path(self._namespace)
@@ -166,9 +170,10 @@ class Informer:
         async for namespace, name in paced(self._sink.stored()):
             if name not in listed.get(namespace, ()) and (namespace, name) not in self._ahead:
                 self._sink.drop(namespace, name, "")
-        self.newest = min(
-            self.newest, self._position
-        )  # A list is the truth, whatever we were told.
+        # The list is later than all that we knew before it, even if a restored etcd says otherwise.
+        if self._required == required:
+            self._required = 0
+        self.newest = max(min(self.newest, self._position), self._required, *self._ahead.values())
         self.resource, self._cursor, self.loaded = resource, cursor, True
         if resource:
             self.lists += 1
@@ -230,7 +235,8 @@ class Informer:
                 status = msgspec.json.decode(event.object, type=_Mark)
                 raise ApiError(status.code, status.message)
             if event.type == "BOOKMARK" or not self._take_object(event):
-                self._cursor = msgspec.json.decode(event.object, type=_Mark).metadata.version
+                mark = msgspec.json.decode(event.object, type=_Mark)
+                self._cursor = mark.metadata.version or self._cursor
         except MALFORMED as error:
             raise ApiError(410, "the watch is garbled") from error
         self._position = as_version(self._cursor)
@@ -248,7 +254,7 @@ class Informer:
         except MALFORMED as error:
             self._skipped(error)
             return False
-        self._cursor = obj["metadata"].get("resourceVersion", "")
+        self._cursor = obj["metadata"].get("resourceVersion") or self._cursor
         self.newest = max(self.newest, version)
         return True
 

@@ -22,7 +22,7 @@ def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded:
     over = [limit.written for limit in quota.limits if budget.used.get(limit.key, 0) > limit.hard]
     ready = "Enforced" if quota.enforcing else "WarnOnly"
     rows: list[tuple[str, str, Trouble]] = [
-        ("Ready", ready, _not_ready(caches, coverage, budget)),
+        ("Ready", ready, not_ready(caches, coverage, budget)),
         (
             "WithinLimits",
             "WithinLimits",
@@ -51,7 +51,7 @@ def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded:
     ]
 
 
-def _not_ready(caches: Caches, coverage: Coverage, budget: Budget) -> Trouble:
+def not_ready(caches: Caches, coverage: Coverage, budget: Budget) -> Trouble:
     quota, namespaces = budget.quota, caches.namespaces
     if quota.id.namespace in namespaces.excluded:
         return "NamespaceExcluded", "quotatree does not review requests in this namespace"

@@ -137,9 +137,8 @@ class Entries:
     ) -> Json:
         """`name` ends in the endpoint. A `selector` of None takes in excluded namespaces too."""
         settings = self.settings
-        path = f"/validate/{name.rpartition('.')[2]}" + (
-            f"/{self.key}" if settings.path_key else ""
-        )
+        # With the key even if it is not checked, so that a rollout can turn the check on.
+        path = f"/validate/{name.rpartition('.')[2]}/{self.key}"
         client: Json = {"caBundle": base64.b64encode(self.ca_bundle.encode()).decode()}
         if settings.webhook_url:
             client["url"] = settings.webhook_url + path

@@ -103,7 +103,7 @@ class Registration:
             await self._probe(fingerprint)
             await asyncio.sleep(_OTHER_SERVERS_SECONDS)
             self._confirmed = fingerprint
-            coverage.kinds, coverage.namespaces = wanted.kinds, wanted.by_name
+        coverage.kinds, coverage.namespaces = wanted.kinds, wanted.by_name
 
     async def _probe(self, fingerprint: str) -> None:
         """Send a dry run that only the newest entries catch, and that we then refuse."""

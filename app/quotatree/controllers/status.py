@@ -11,7 +11,7 @@ from quotatree.cluster.client import Client
 from quotatree.cluster.coverage import Coverage
 from quotatree.cluster.lease import Lease
 from quotatree.cluster.waiting import paced
-from quotatree.controllers.conditions import conditions_of
+from quotatree.controllers.conditions import conditions_of, not_ready
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
 from quotatree.core.account import Budget
@@ -89,6 +89,10 @@ class Status(Reconciler[QuotaId]):
         """False while a total is still loading or the first probe is out: never publish a guess."""
         informers = (self.caches.counting.get(kind) for kind in budget.quota.kinds)
         probed = self._coverage.kinds is not None or self._coverage.problem is not None
+        if budget.quota.id.kind == names.HNC_HRQS:  # With no Ready, `used` itself says so.
+            trouble = not_ready(self.caches, self._coverage, budget)
+            if trouble and trouble[0] in ("Registering", "Labelling"):
+                return False
         return probed and all(i is not None and (i.usable or i.failure) for i in informers)
 
     async def _survey(self, budget: Budget) -> Survey:

@@ -74,7 +74,7 @@ def render(amount: int, *, binary: bool = False) -> str:
     while mantissa % 1000 == 0:
         mantissa, power = mantissa // 1000, power + 3
     text = f"{mantissa}{_DECIMAL_SUFFIX.get(power, f'e{power}')}"
-    if binary and amount <= _MAX_BINARY:
+    if binary and abs(amount) <= _MAX_BINARY:
         for suffix, bits in reversed(_BINARY.items()):
             if amount % (ONE << bits) == 0:
                 return min(f"{amount // (ONE << bits)}{suffix}", text, key=len)

@@ -24,4 +24,5 @@ class Stalls:
             if second not in self._longest:
                 recent = self._longest.items()
                 self._longest = {at: stall for at, stall in recent if at > second - _WINDOW_SECONDS}
-            self._longest[second] = max(self._longest.get(second, 0), now - started - _TICK_SECONDS)
+            # With the tick itself, since a stall may begin as soon as the sleep does.
+            self._longest[second] = max(self._longest.get(second, 0), now - started)

@@ -80,9 +80,6 @@ spec:
             - name: QUOTATREE_ADVERTISE_ADDRESS
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
-            - name: QUOTATREE_HOST
-              valueFrom:
-                fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
             - {name: metrics, containerPort: {{ .Values.ports.metrics }}}
