@@ -1,0 +1,199 @@
+"""The guard, tried as a tenant who may edit and create namespaces."""
+
+import pytest
+
+from quotatree.core import names
+from tests.support import manifests as m
+from tests.support.api import at_once, codes, eventually, ok, refusal, unique, warnings
+from tests.support.fleet import metric
+
+LABEL = names.DEFAULT_PROJECT_LABEL
+WAYS_TO_NAME_A_PARENT = {
+    "ours": lambda parent: {"labels": {names.PARENT: parent}},
+    "accurate": lambda parent: {"labels": {names.ACCURATE_PARENT: parent}},
+    "hnc depth": lambda parent: {"labels": {parent + names.HNC_DEPTH_SUFFIX: "1"}},
+    "hnc anchor": lambda parent: {"annotations": {names.HNC_SUBNAMESPACE_OF: parent}},
+}
+
+
+def rule(kind, verbs, *resource_names):
+    resource, _, group = kind.partition(".")
+    return [
+        {
+            "apiGroups": [group],
+            "resources": [resource],
+            "verbs": verbs,
+            "resourceNames": list(resource_names),
+        }
+    ]
+
+
+@pytest.fixture
+def tenant(api):
+    tenant = api.tenant()
+    routes = ["namespaces", "namespaces/status", "namespaces/finalize"]
+    api.grant(tenant, [{"apiGroups": [""], "resources": routes, "verbs": ["*"]}])
+    return tenant
+
+
+@pytest.mark.parametrize("route", ["", "/status", "/finalize"])
+@pytest.mark.parametrize("way", WAYS_TO_NAME_A_PARENT)
+def test_leaving_needs_the_right_to_update_the_quota(api, tenant, way, route):
+    _, org = api.tree({"configmaps": "0"}, children=0)
+    fields = WAYS_TO_NAME_A_PARENT[way](org)
+    child = api.namespace(**fields)
+    assert "exceeded hierarchical quota" in refusal(api.create(m.config_map(), child))
+
+    def leave():
+        while True:  # Our own label may arrive between the read and the write.
+            current = tenant.get(m.namespace(child))
+            for field, entries in fields.items():
+                current["metadata"][field] = {
+                    k: v for k, v in current["metadata"][field].items() if k not in entries
+                }
+            if (answer := tenant.replace(current, route)).status_code != 409:
+                return answer
+
+    assert f'needs "update" on {names.HRQS} "limits" in namespace "{org}"' in refusal(leave())
+    api.grant(tenant, rule(names.HRQS, ["update"], "limits"), org)
+    ok(leave())
+    eventually(lambda: api.create(m.config_map(), child).status_code, 201)
+
+
+@pytest.mark.parametrize("way", WAYS_TO_NAME_A_PARENT)
+def test_taking_a_parent_needs_join_there(api, tenant, way):
+    _, _, org, _ = api.project({"pods": "1"})
+    fields, existing = WAYS_TO_NAME_A_PARENT[way](org), api.namespace()
+    tries = (
+        lambda: tenant.create(m.namespace(unique("new"), **fields)),
+        lambda: tenant.patch(m.namespace(existing), {"metadata": fields}),
+    )
+    for attempt in tries:
+        assert f'needs "join" on {names.HRQS} in namespace "{org}"' in refusal(attempt())
+    api.grant(tenant, "admin", org)
+    for attempt in tries:
+        ok(attempt())  # The parent's project comes along, and needs nothing more.
+
+
+def test_a_move_within_a_tree_leaves_nothing(api, tenant):
+    _, _, a, b = api.tree({"pods": "1"})
+    leaf = api.namespace(parent=a)
+    api.grant(tenant, "admin", b)
+    ok(tenant.move(leaf, b))
+    api.enforce(m.hrq({"pods": "1"}, "inner"), b)
+    api.grant(tenant, "admin", a)
+    said = refusal(tenant.move(leaf, a))
+    assert '"inner"' in said
+    assert '"limits"' not in said
+
+
+def test_our_label_wins_so_it_cannot_be_used_to_slip_away(api, tenant):
+    _, org = api.tree({"pods": "1"}, children=0)
+    child, free = api.namespace(labels={names.ACCURATE_PARENT: org}), api.namespace()
+    api.grant(tenant, "admin", free)
+    assert "leaving HRQ" in refusal(tenant.move(child, free))
+    ours = api.namespace(parent=org)
+    ok(tenant.label(ours, {names.ACCURATE_PARENT: "anything"}))
+    assert "leaving HRQ" in refusal(tenant.move(ours, ""))
+
+
+def test_the_labels_that_send_requests_to_us_cannot_be_dropped(api, tenant):
+    _, org = api.tree({"pods": "1"}, children=0)
+    child = api.namespace(labels={org + names.HNC_DEPTH_SUFFIX: "1", names.HNC_INCLUDED: "true"})
+    assert "leaving HRQ" in refusal(tenant.label(org, {names.GOVERNED: None}))
+    assert "leaving HRQ" in refusal(
+        tenant.label(org, {names.GOVERNED: None}, subresource="/status")
+    )
+    assert "leaving HRQ" in refusal(tenant.label(child, {names.HNC_INCLUDED: None}))
+    ok(api.label(org, {names.GOVERNED: None}))
+    eventually(lambda: names.GOVERNED in api.get(m.namespace(org))["metadata"]["labels"])
+
+
+def test_projects_are_guarded_too(api, tenant):
+    _, name, a, _ = api.project({"pods": "1"})
+    heir, outsider = api.namespace(parent=a), api.namespace()
+    leaving = f'needs "update" on {names.PROJECT_QUOTAS} "{name}" at the cluster scope'
+    joining = f'needs "join" on {names.PROJECT_QUOTAS} "{name}" at the cluster scope'
+    assert leaving in refusal(tenant.label(a, {LABEL: None}))
+    assert leaving in refusal(tenant.move(heir, None))
+    assert leaving in refusal(tenant.label(heir, {LABEL: "elsewhere"}))
+    assert joining in refusal(tenant.label(outsider, {LABEL: name}))
+    assert joining in refusal(tenant.create(m.namespace(unique("new"), project=name)))
+    api.grant(tenant, rule(names.PROJECT_QUOTAS, ["join"], name))
+    ok(tenant.label(outsider, {LABEL: name}))
+    api.grant(tenant, rule(names.PROJECT_QUOTAS, ["update"], name))
+    ok(tenant.label(a, {LABEL: None}))
+
+
+def test_the_controllers_role_may_move_anything(api, tenant):
+    _, _, a, _ = api.tree({"pods": "1"})
+    _, _, member, _ = api.project({"pods": "1"})
+    api.grant(tenant, "quotatree-hierarchy-controller")
+    ok(tenant.move(a, member))
+    ok(tenant.move(a, None))
+
+
+def test_creating_a_taken_name_does_not_draw_it_into_a_tree(api, tenant):
+    _, full = api.tree({"configmaps": "0"}, children=0)
+    _, _, victim, _ = api.tree({"configmaps": "5"})
+    api.grant(tenant, "admin", full)
+    assert "already exists" in refusal(tenant.create(m.namespace(victim, full)), 409)
+    api.make(m.config_map(), victim)
+
+
+def test_a_cycle_is_refused_with_its_path(api):
+    top = api.namespace()
+    middle = api.namespace(parent=top)
+    bottom = api.namespace(parent=middle)
+    assert refusal(api.move(top, bottom)).endswith(f"{top} -> {bottom} -> {middle} -> {top}")
+    assert refusal(api.move(top, top)).endswith(f"{top} -> {top}")
+
+
+def test_of_two_racing_changes_that_close_a_cycle_one_passes(api):
+    for _ in range(10):
+        one, two = api.namespace(), api.namespace()
+        assert codes(at_once(lambda pair: api.move(*pair), [(one, two), (two, one)])) == {
+            200: 1,
+            403: 1,
+        }
+
+
+def test_a_parent_may_be_missing_but_not_terminating(api):
+    assert (
+        "does not exist yet"
+        in warnings(api.create(m.namespace(unique("early"), unique("late"))))[0]
+    )
+    assert "not a valid namespace name" in refusal(api.create(m.namespace(unique("odd"), "Team_A")))
+    dying = api.namespace()
+    ok(api.delete(m.namespace(dying)))
+    assert "is being deleted" in refusal(api.create(m.namespace(unique("late"), dying)))
+
+
+def test_a_parent_is_deleted_only_after_its_children(api, plane):
+    parent = api.namespace()
+    children = sorted(api.namespace(parent=parent) for _ in range(2))
+    assert f"still has children: {', '.join(children)};" in refusal(api.delete(m.namespace(parent)))
+    plane.must("kubectl", "delete", "namespace", "--wait=false", *children, parent)
+
+
+def test_a_deletion_and_a_birth_that_race_do_not_both_pass(api):
+    for _ in range(10):
+        parent = api.namespace()
+        tries = [
+            (api.delete, m.namespace(parent)),
+            (api.create, m.namespace(unique("child"), parent)),
+        ]
+        assert codes(at_once(lambda attempt: attempt[0](attempt[1]), tries))[403] == 1
+
+
+def test_other_edits_never_reach_us(api, tenant, service):
+    _, org, a, _ = api.tree({"pods": "1"})
+    before = metric(service, "quotatree_decisions_total", endpoint="namespaces")
+    for name in (org, a):
+        ok(
+            tenant.patch(
+                m.namespace(name), {"metadata": {"labels": {"x": "1"}, "annotations": {"y": "1"}}}
+            )
+        )
+    tenant.namespace()
+    assert metric(service, "quotatree_decisions_total", endpoint="namespaces") == before

@@ -1,0 +1,103 @@
+"""What kubectl says before anything fails."""
+
+import pytest
+
+from quotatree.core import names
+from tests.support import manifests as m
+from tests.support.api import at_once, codes, eventually, ok, refusal, warnings
+from tests.support.fleet import metric
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet", "Job"])
+def test_a_workload_that_will_not_fit_is_admitted_with_a_warning(api, kind):
+    _, org, a, b = api.tree({"cpu": "4", "pods": "9"})
+    api.make(m.pod(requests={"cpu": "1"}), b)
+    assert warnings(api.create(m.workload(kind, 3, {"cpu": "1"}), a, dry_run=True)) == []
+    assert warnings(api.create(m.workload(kind, 5, {"cpu": "1"}), a))[0] == (
+        f"only 3 of 5 pods will fit: HRQ {org}/limits has cpu=3 left of 4, and each pod needs 1"
+    )
+    ok(api.delete(m.workload(kind), a))
+
+
+def test_limit_range_defaults_and_native_quotas_count(api):
+    _, _, a, _ = api.tree({"cpu": "4"})
+    assert "must specify cpu for: app" in warnings(api.create(m.workload(), a, dry_run=True))[0]
+    api.make(m.limit_range(default={"cpu": "2"}), a)
+    assert "only 2 of 3" in warnings(api.create(m.workload(replicas=3), a, dry_run=True))[0]
+    api.native(a, {"pods": "1"}, name="own")
+    assert (
+        f"only 1 of 3 pods will fit: ResourceQuota {a}/own"
+        in warnings(api.create(m.workload(replicas=3), a, dry_run=True))[0]
+    )
+
+
+def test_scaling_and_rolling_allow_for_the_pods_it_has(api, plane):
+    quota, _, a, _ = api.tree({"cpu": "3"})
+    deployment = api.make(m.workload(replicas=2, requests={"cpu": "1"}), a)
+    api.used_becomes(quota, {"cpu": "2"})
+
+    def kubectl(*args):
+        done = plane.run("kubectl", *args, "-n", a)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    assert kubectl("set", "image", "deployment/web", "app=next", "--dry-run=server") == ""
+    assert kubectl("scale", "deployment/web", "--replicas=3") == ""
+    api.used_becomes(quota, {"cpu": "3"})
+    assert "surge by 0 of 1 pods, so it will stall" in kubectl(
+        "set", "image", "deployment/web", "app=next", "--dry-run=server"
+    )
+    assert "only 1 of 3" in kubectl(
+        "set", "resources", "deployment/web", "--requests=cpu=2", "--dry-run=server"
+    )
+    said = kubectl("scale", "deployment/web", "--replicas=8")
+    assert "only 3 of 8 pods will fit" in said
+    assert "no room to surge" in said
+    ok(api.delete(deployment))
+
+
+def test_a_request_that_passes_ninety_percent(api):
+    _, org, a, _ = api.tree({"memory": "10Gi"})
+    assert warnings(api.create(m.pod(requests={"memory": "9Gi"}), a)) == []
+    assert warnings(api.create(m.pod(requests={"memory": "512Mi"}), a)) == [
+        f"HRQ {org}/limits is at 95% of memory (9728Mi of 10Gi)"
+    ]
+
+
+def test_an_hrq_that_only_warns(api, service):
+    quota, org, a, _ = api.tree({"configmaps": "0"}, warn=True)
+    for name in (org, a):
+        assert (
+            f"HRQ {org}/limits only warns, but would refuse this"
+            in warnings(api.create(m.config_map(), name))[0]
+        )
+    assert metric(service, "quotatree_quota_refusals_total", namespace=org, enforcement="warn") == 2
+    api.used_becomes(quota, {"configmaps": "2"})
+    ok(api.patch(quota, {"metadata": {"annotations": {names.ENFORCEMENT: None}}}))
+    eventually(lambda: api.condition(quota, "Ready")["reason"], "Enforced")
+    refusal(api.create(m.config_map(), a))
+
+
+def test_a_project_quota_that_only_warns(api):
+    _, name, a, _ = api.project({"pods": "1"}, warn=True)
+    assert "would refuse this" in warnings(api.create(m.resource_quota({"pods": "2"}), a))[0]
+    outsider = api.namespace()
+    api.make(m.resource_quota({"pods": "2"}), outsider)
+    assert "would refuse this" in warnings(api.move(outsider, a))[0]
+    eventually(
+        lambda: [
+            e["reason"]
+            for e in api.list("events", "default")
+            if e["involvedObject"]["name"] == name
+        ],
+        ["WouldRefuse"],
+    )
+
+
+def test_denials_become_one_event_on_the_quota(api, plane):
+    _, org, a, _ = api.tree({"configmaps": "0"})
+    refusal(api.create(m.config_map(), a, dry_run=True))
+    assert codes(at_once(lambda _: api.create(m.config_map("wanted"), a), range(40))) == {403: 40}
+    eventually(lambda: [event["count"] for event in api.list("events", org)], [40])
+    described = plane.must("kubectl", "describe", "hrq", "limits", "-n", org)
+    assert f'configmaps "wanted" in namespace "{a}": requested: configmaps=1' in described

@@ -1,0 +1,135 @@
+"""The chart's values, judged by helm and by the real API server."""
+
+import json
+
+import pytest
+import yaml
+
+from quotatree.cli.main import read_settings
+from quotatree.sandbox.release import CHART, NAMESPACE
+from tests.support import manifests as m
+from tests.support.api import ok
+
+EVERYTHING = {
+    "image": {"repository": "example.com/quotatree", "tag": "1", "pullSecrets": ["pull"]},
+    "projectLabel": "capsule.clastix.io/tenant",
+    "excludedNamespaces": ["one", "2"],
+    "failurePolicy": "Ignore",
+    "mirror": False,
+    "leaseSeconds": 9,
+    "extraArgs": ["--path-key-seconds=60"],
+    "tls": {"secretName": "served"},
+    "rbac": {
+        "countableKinds": [{"apiGroups": [""], "resources": ["pods"]}],
+        "hierarchyControllers": [
+            {"kind": "ServiceAccount", "name": "default", "namespace": "hnc-system"}
+        ],
+    },
+    "priorityClassName": "system-cluster-critical",
+    "nodeSelector": {"pool": "system"},
+    "tolerations": [{"operator": "Exists"}],
+    "affinity": {"nodeAffinity": {}},
+    "topologySpreadConstraints": [
+        {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    ],
+    "podAnnotations": {"a": "b"},
+    "podLabels": {"c": "d"},
+    "runAsUser": None,
+    "networkPolicy": {"enabled": True, "webhookFrom": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]},
+    "monitoring": {"labels": {"release": "prometheus"}, "grafanaDashboard": {"enabled": True}},
+}
+HOST_NETWORK = {"hostNetwork": True, "ports": {"webhook": 10260}}
+
+
+def render(plane, values):
+    return plane.run(
+        "helm", "template", "quotatree", CHART, "-n", NAMESPACE, "-f", "-", stdin=json.dumps(values)
+    )
+
+
+def pod_spec(plane, values):
+    objects = yaml.safe_load_all(render(plane, values).stdout)
+    return next(obj for obj in objects if obj and obj["kind"] == "Deployment")["spec"]["template"][
+        "spec"
+    ]
+
+
+@pytest.mark.parametrize(
+    "values", [{}, EVERYTHING, HOST_NETWORK], ids=["default", "everything", "host"]
+)
+def test_renders_the_same_twice_and_the_api_server_takes_it(plane, values):
+    first, second = render(plane, values), render(plane, values)
+    assert first.returncode == 0, first.stderr
+    assert first.stdout == second.stdout
+    flags = ("--server-side", "--field-manager=helm", "--dry-run=server", "--validate=strict")
+    plane.must("kubectl", "apply", *flags, "-f", "-", stdin=first.stdout)
+    plane.must("helm", "lint", "--strict", CHART, "-f", "-", stdin=json.dumps(values))
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ({"replica": 3}, "replica"),
+        ({"failurePolicy": "fail"}, "failurePolicy"),
+        ({"leaseSeconds": 60}, "leaseSeconds"),
+        ({"excludedNamespaces": ["a,b"]}, "excludedNamespaces"),
+        ({"hostNetwork": True}, "kubelet's 10250"),
+    ],
+)
+def test_a_wrong_value_is_named(plane, values, said):
+    done = render(plane, values)
+    assert done.returncode
+    assert said in done.stderr
+
+
+def test_values_become_settings(plane):
+    settings = read_settings(pod_spec(plane, EVERYTHING)["containers"][0]["args"][1:])
+    assert settings.excluded == {"kube-system", NAMESPACE, "one", "2"}
+    assert (settings.project_label, settings.failure_policy) == (
+        "capsule.clastix.io/tenant",
+        "Ignore",
+    )
+    assert (settings.mirror, settings.lease_seconds, settings.path_key_seconds) == (False, 9, 60)
+    assert str(settings.tls_dir) == "/etc/quotatree/tls"
+
+
+@pytest.mark.parametrize(("values", "code"), [({}, 201), (EVERYTHING, 201), (HOST_NETWORK, 403)])
+def test_the_pod_is_restricted(plane, admin, values, code):
+    home = admin.namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    admin.make(m.manifest("v1", "ServiceAccount", "quotatree"), home)
+    assert (
+        admin.create(
+            m.manifest("v1", "Pod", spec=pod_spec(plane, values)), home, dry_run=True
+        ).status_code
+        == code
+    )
+
+
+def test_the_service_may_do_no_more_than_it_must(admin):
+    user = f"system:serviceaccount:{NAMESPACE}:quotatree"
+    assert admin.may(user, "list", "widgets.example.com")
+    assert not admin.may(user, "get", "pods", "default", subresource="exec")
+    assert not admin.may(user, "get", "nodes", subresource="proxy")
+    assert not admin.may(
+        user, "create", "validatingwebhookconfigurations.admissionregistration.k8s.io"
+    )
+    assert not admin.may(
+        user, "patch", "validatingwebhookconfigurations.admissionregistration.k8s.io", name="other"
+    )
+    assert not admin.may(user, "delete", "resourcequotas", "default", name="own")
+    assert not admin.may(
+        user, "patch", "hierarchicalresourcequotas.hierarchycontroller.configmanagement.gke.io"
+    )
+
+
+def test_the_lease_has_a_priority_level_apart_from_tenants(api):
+    level = ok(
+        api.http.get(
+            "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations/leader-election"
+        )
+    )
+    as_us = {"Impersonate-User": f"system:serviceaccount:{NAMESPACE}:quotatree"}
+    answer = api.http.get(
+        f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/quotatree", headers=as_us
+    )
+    assert answer.headers["X-Kubernetes-PF-PriorityLevel-UID"] == level["metadata"]["uid"]

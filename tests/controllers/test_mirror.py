@@ -1,0 +1,49 @@
+from quotatree.core import names
+from tests.support import manifests as m
+from tests.support.api import eventually, ok, refusal, warnings
+
+MIRROR = m.resource_quota({}, names.MIRROR)
+
+
+def mirrored(api, namespace):
+    return (api.get(MIRROR, namespace) or {}).get("spec", {}).get("hard")
+
+
+def test_the_mirror_follows_the_hrqs_beside_it(api):
+    first, org, a, _ = api.tree({"configmaps": "5", "cpu": 1.5})
+    eventually(lambda: mirrored(api, org), {"configmaps": "5", "cpu": "1500m"})
+    api.make(m.hrq({"pods": "1"}, "scoped", scopes=["BestEffort"]), org)
+    api.make(m.hrq({"configmaps": "0"}, "trial", warn=True), org)
+    second = api.make(m.hrq({"configmaps": "3", "secrets": "9"}, "second"), org)
+    ok(api.set_hard(first, {"cpu": None}))
+    eventually(lambda: mirrored(api, org), {"configmaps": "3", "secrets": "9"})
+    assert mirrored(api, a) is None
+    ok(api.delete(first))
+    ok(api.delete(second))
+    eventually(lambda: mirrored(api, org), None)
+
+
+def test_the_mirror_is_repaired(api):
+    _, org = api.tree({"pods": "5"}, children=0)
+    eventually(lambda: mirrored(api, org), {"pods": "5"})
+    assert "is kept for mirrors" in warnings(api.set_hard(api.get(MIRROR, org), {"pods": "9"}))[0]
+    eventually(lambda: mirrored(api, org), {"pods": "5"})
+    ok(api.delete(MIRROR, org))
+    eventually(lambda: mirrored(api, org), {"pods": "5"})
+
+
+def test_a_raised_limit_applies_in_the_root_as_soon_as_it_is_ready(api):
+    quota, org = api.tree({"secrets": "0"}, children=0)
+    for limit in range(1, 6):
+        api.ready(ok(api.set_hard(quota, {"secrets": limit})))
+        api.make(m.secret(), org)
+
+
+def test_a_setting_turns_the_mirror_off(fleet, admin):
+    fleet.start()
+    _, org = admin.tree({"secrets": "0"}, children=0)
+    eventually(lambda: mirrored(admin, org), {"secrets": "0"})
+    fleet.stop_all()
+    fleet.start("--no-mirror")
+    eventually(lambda: mirrored(admin, org), None)
+    assert "exceeded hierarchical quota" in refusal(admin.create(m.secret(), org))

@@ -1,0 +1,114 @@
+"""The webhook configuration: its repair, the off switch, and what an outage touches."""
+
+import pytest
+
+from quotatree.core import names
+from quotatree.sandbox import release
+from tests.support import manifests as m
+from tests.support.api import eventually, ok, refusal, unique
+from tests.support.fleet import metric
+
+
+def enforced(api, namespace):
+    return "exceeded hierarchical quota" in api.create(m.secret(), namespace, dry_run=True).text
+
+
+@pytest.mark.parametrize(
+    ("target", "patch"),
+    [
+        (m.WEBHOOKS, [{"op": "remove", "path": "/webhooks"}]),
+        (m.WEBHOOKS, [{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]),
+        (m.OUR_SECRET, [{"op": "remove", "path": "/data"}]),
+        (m.OUR_SECRET, [{"op": "replace", "path": "/data/credentials.json", "value": "e30="}]),
+        (m.OUR_SECRET, [{"op": "add", "path": "/data/other", "value": "e30="}]),
+    ],
+)
+def test_an_edit_is_undone_each_time(api, target, patch):
+    _, _, a, _ = api.tree({"secrets": "0"})
+    field = "data" if target["kind"] == "Secret" else "webhooks"
+    before = api.get(target)[field]
+    for _ in range(2):
+        ok(api.patch(target, patch, style="json"))
+        eventually(lambda: api.get(target).get(field), before)
+    eventually(lambda: enforced(api, a))
+
+
+def test_a_deleted_configuration_stays_deleted_until_helm_restores_it(api, plane, service):
+    quota, org, a, _ = api.tree({"secrets": "0"})
+    ok(api.delete(m.WEBHOOKS))
+    eventually(lambda: metric(service, "quotatree_webhook_configuration_present"), 0)
+    eventually(lambda: api.condition(quota, "Ready")["reason"], "WebhookConfigurationMissing")
+    eventually(lambda: api.list("resourcequotas", org), [])
+    api.make(m.secret(), a)
+    assert "the webhook configuration was deleted" in service.process.log.read_text()
+    assert api.get(m.WEBHOOKS) is None
+    release.install(plane)
+    api.ready(quota)
+    assert enforced(api, a)
+
+
+def test_with_no_replica_only_governed_growth_is_refused(fleet, admin):
+    fleet.start()
+    quota, org, a, b = admin.tree(
+        {"pods": "9", "services": "9", "configmaps": "9", "requests.storage": "9Gi"}
+    )
+    _, _, member, _ = admin.project({"pods": "9"})
+    kept = []
+    for obj in (
+        m.pod(),
+        m.service("NodePort"),
+        m.config_map(),
+        m.claim("1Gi"),
+        m.resource_quota({"pods": "5"}),
+    ):
+        obj["metadata"]["finalizers"] = ["example.com/keep"]
+        kept.append(admin.make(obj, a))
+    eventually(lambda: names.HAS_CHILDREN in admin.get(m.namespace(org))["metadata"]["labels"])
+    fleet.stop_all()
+
+    for refused in (
+        admin.create(m.config_map(), a),
+        admin.create(m.config_map(), org),
+        admin.create(m.resource_quota({"pods": "1"}), member),
+        admin.set_hard(quota, {"pods": "99"}),
+        admin.move(a, None),
+        admin.delete(m.namespace(org)),
+    ):
+        assert "failed calling webhook" in refusal(refused, 500)
+
+    elsewhere = admin.namespace()
+    for namespace in (elsewhere, "kube-system", release.NAMESPACE):
+        ok(admin.create(m.pod(), namespace, dry_run=True))
+    admin.make(m.resource_quota({"pods": "1"}), elsewhere)
+    admin.make(m.secret(), a)
+    admin.make(m.workload(replicas=0), a)
+    ok(admin.label(a, {"edited": "yes"}))
+    for obj in kept:
+        ok(admin.delete(obj))
+        ok(admin.patch(obj, {"metadata": {"finalizers": None}}))
+    ok(admin.patch(quota, {"metadata": {"labels": {"edited": "yes"}}}))
+    ok(admin.delete(m.namespace(b)))
+    eventually(lambda: admin.get(m.namespace(b)), None, seconds=120)
+
+
+def test_a_project_is_right_after_its_members_changed_while_we_were_down(fleet, admin):
+    fleet.start("--failure-policy=Ignore")
+    quota, _, *members = admin.project({"pods": "10"}, members=3)
+    for member, pods in zip(members, "124", strict=True):
+        admin.make(m.resource_quota({"pods": pods}), member)
+    admin.used_becomes(quota, {"pods": "7"})
+    fleet.stop_all()
+    ok(admin.delete(m.namespace(members[0])))
+    ok(admin.label(members[1], {names.DEFAULT_PROJECT_LABEL: None}))
+    fleet.start()
+    admin.used_becomes(quota, {"pods": "4"}, seconds=120)
+
+
+def test_an_excluded_namespace_is_outside_every_tree(fleet, admin):
+    spared = unique("spared")
+    fleet.start(f"--excluded-namespaces={spared},other")
+    quota, org = admin.tree({"secrets": "0"}, children=0)
+    admin.make(m.namespace(spared, org))
+    admin.make(m.secret(), spared)
+    assert "is excluded" in refusal(admin.create(m.hrq({}), spared), 422)
+    assert admin.status(quota)["used"] == {"secrets": "0"}

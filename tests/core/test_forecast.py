@@ -1,0 +1,60 @@
+import pytest
+
+from quotatree.core import names, workloads
+from quotatree.core.forecast import Rollout, Room, forecast
+from quotatree.core.pods import pod_charge
+from quotatree.core.quota import read_quota
+from tests.support import manifests as m
+
+ONE_CPU = m.pod(requests={"cpu": "1"})
+
+
+def warnings(hard, running, wanted, rolling, others=0):
+    quota = read_quota(names.HRQS, m.hrq({"cpu": str(hard)}))
+    rollout = Rollout(ONE_CPU, wanted, [pod_charge(ONE_CPU)] * running, True, rolling)
+    return " | ".join(forecast(rollout, [Room(quota, {"requests.cpu": (running + others) * 1000})]))
+
+
+@pytest.mark.parametrize(
+    ("case", "said"),
+    [
+        pytest.param(
+            (3, 3, 3, (1, 0)), "room to surge by 0 of 1 pods, so it will stall", id="full"
+        ),
+        pytest.param((4, 4, 4, (1, 1)), "so it will be slower", id="one may stop first"),
+        pytest.param(
+            (4, 3, 3, (2, 0)), "room to surge by 1 of 2 pods, so it will be slower", id="some room"
+        ),
+        pytest.param((4, 2, 4, (1, 0), 1), "only 3 of 4 pods will fit", id="others use some"),
+    ],
+)
+def test_a_rollout_that_is_short_of_room(case, said):
+    assert said in warnings(*case)
+
+
+@pytest.mark.parametrize(
+    "case", [(4, 3, 3, (1, 0)), (3, 3, 3, None), (3, 3, 3, (0, 1)), (0, 0, 0, (1, 0))]
+)
+def test_a_rollout_that_has_room(case):
+    assert warnings(*case) == ""
+
+
+@pytest.mark.parametrize(
+    ("spec", "status", "wanted"),
+    [
+        ({}, {}, 1),
+        ({"parallelism": 5, "completions": 3}, {}, 3),
+        ({"parallelism": 5, "completions": 8}, {"succeeded": 6}, 2),
+        ({"parallelism": 5, "suspend": True}, {}, 0),
+        ({"parallelism": 5}, {"conditions": [{"type": "Complete", "status": "True"}]}, 0),
+    ],
+)
+def test_the_pods_that_a_job_runs_at_once(spec, status, wanted):
+    assert workloads.wanted_pods("jobs.batch", {"spec": spec, "status": status}) == wanted
+
+
+def test_a_stated_limit_beats_a_default_request():
+    spec = m.pod(limits={"cpu": "2"})["spec"]
+    defaults = m.limit_range(defaultRequest={"cpu": "1"}, max={"memory": "1Gi"})
+    resources = workloads.defaulted_pod(spec, [defaults])["spec"]["containers"][0]["resources"]
+    assert resources["requests"] == resources["limits"] == {"cpu": "2", "memory": "1Gi"}

@@ -1,0 +1,239 @@
+"""The ledger against a model of the cluster in which writes land late and watches lag."""
+
+import itertools
+from collections import deque
+from typing import NamedTuple
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from quotatree.core import keys, moves, names
+from quotatree.core.charges import charge_of
+from quotatree.core.holds import Hold, Ref
+from quotatree.core.ledger import Ledger
+from quotatree.core.placement import Placement
+from quotatree.core.quota import read_quota
+from quotatree.core.verdict import Write, judge
+from tests.support import manifests as m
+
+NAMESPACES = ["org", "a", "b", "c"]
+KINDS = [keys.PODS, keys.RESOURCE_QUOTAS, keys.NAMESPACES]
+namespaces = st.sampled_from(NAMESPACES)
+picks = st.integers(0, 20)
+
+
+class Stored(NamedTuple):
+    uid: str
+    version: int
+    value: object  # A charge, or a namespace's placement.
+
+
+def namespace_ref(name):
+    return Ref(keys.NAMESPACES, "", name)
+
+
+def members(quota, state):
+    """Work out from scratch which namespaces a quota covers."""
+    found = set()
+    for name in NAMESPACES:
+        chain = [name]
+        while (parent := state[namespace_ref(chain[-1])].value.parent) and parent not in chain:
+            chain.append(parent)
+        project = next(filter(None, (state[namespace_ref(n)].value.project for n in chain)), None)
+        if project == quota.project if quota.project else quota.id.namespace in chain:
+            found.add(name)
+    return found
+
+
+def fresh_count(quota, key, state):
+    covered = members(quota, state)
+    charges = (stored.value for ref, stored in state.items() if ref.namespace in covered)
+    return sum(charge.amounts.get(key, 0) for charge in charges if quota.covers(charge.traits))
+
+
+class Cluster(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.ledger, self.serial = Ledger(), itertools.count(1)
+        self.truth, self.seen = {}, {}
+        self.events = {kind: deque() for kind in KINDS}
+        self.in_flight = []  # Each a ref, its hold, and the quotas that it was checked against.
+        for name, parent in zip(NAMESPACES, [None, "org", "org", "a"], strict=True):
+            self._store(
+                namespace_ref(name), name, Placement(parent, "p" if name == "org" else None)
+            )
+        self.relist(keys.NAMESPACES)
+
+    @initialize(cap=st.integers(1, 5))
+    def start(self, cap):
+        self.set_quota("org", cap, [])
+        self.set_quota("a", 2, ["Terminating"])
+        self.set_quota("", cap, [])
+
+    def _store(self, ref, uid, value):
+        self.truth[ref] = stored = Stored(uid, next(self.serial), value)
+        self.events[ref.kind].append((ref, stored, False))
+
+    def _show(self, ref, stored):
+        self.seen[ref] = stored
+        if ref.kind == keys.NAMESPACES:
+            self.ledger.observe_namespace(ref.name, *stored)
+        else:
+            self.ledger.observe(ref, *stored)
+
+    def _hold(self, ref, hold, budgets):
+        self.ledger.hold(ref, hold)
+        self.in_flight.append((ref, hold, [budget.quota for budget in budgets]))
+
+    @rule(
+        home=namespaces | st.just(""),
+        cap=st.integers(0, 6),
+        scopes=st.sampled_from([[], ["Terminating"]]),
+    )
+    def set_quota(self, home, cap, scopes):
+        manifest = (
+            m.hrq({"cpu": cap, "pods": 3}, scopes=scopes)
+            if home
+            else m.project_quota("p", {"cpu": cap}, scopes=scopes)
+        )
+        manifest["metadata"]["namespace"] = home
+        self.ledger.put_quota(read_quota(names.HRQS if home else names.PROJECT_QUOTAS, manifest))
+        # A limit may be set below what is already admitted.
+        self.in_flight = [(ref, hold, []) for ref, hold, _ in self.in_flight]
+
+    @precondition(lambda self: len(self.ledger.budgets) > 2)
+    @rule(pick=picks)
+    def drop_quota(self, pick):
+        self.ledger.drop_quota(sorted(self.ledger.budgets)[pick % len(self.ledger.budgets)])
+
+    @rule(
+        kind=st.sampled_from(KINDS[:2]),
+        namespace=namespaces,
+        name=st.sampled_from("xy"),
+        cpu=st.integers(0, 3),
+        terminating=st.booleans(),
+        create=st.booleans(),
+    )
+    def admit(self, kind, namespace, name, cpu, terminating, create):
+        ref = Ref(kind, namespace, name)
+        if kind == keys.PODS:
+            obj = m.pod(requests={"cpu": cpu}, activeDeadlineSeconds=1 if terminating else None)
+        else:
+            obj = m.resource_quota({"cpu": cpu}, scopes=["Terminating"] * terminating)
+        new, old = charge_of(kind, obj), None if create else self.truth.get(ref)
+        write = (
+            Write(ref, old.uid, new, old.value, old.version)
+            if old
+            else Write(ref, f"u{next(self.serial)}", new)
+        )
+        if judge(self.ledger, write).refusal:
+            return
+        if write.grows():
+            self._hold(ref, write.hold(0), self.ledger.reach(namespace))
+        else:
+            self.in_flight.append((ref, write.hold(0), []))
+
+    @rule(
+        name=namespaces,
+        parent=st.none() | namespaces,
+        project=st.sampled_from([None, None, "p", "q"]),
+    )
+    def move(self, name, parent, project):
+        """Cycles included: the guard refuses them, but one may be there from before we came."""
+        ref, placement = namespace_ref(name), Placement(parent, project)
+        if not moves.judge_join(self.ledger, name, placement).refusal:
+            projects = moves.joiners(self.ledger, name, placement)
+            self._hold(ref, Hold(placement, name, self.truth[ref].version, 0), projects)
+            # An HRQ never blocks a move, so what was admitted before one may overfill it.
+            self.in_flight = [
+                (ref, hold, [quota for quota in quotas if quota.project])
+                for ref, hold, quotas in self.in_flight
+            ]
+
+    @precondition(lambda self: self.in_flight)
+    @rule(pick=picks)
+    def land(self, pick):
+        ref, hold, quotas = self.in_flight.pop(pick % len(self.in_flight))
+        if (self.truth[ref].version if ref in self.truth else 0) != hold.after:
+            return
+        before = dict(self.truth)
+        self._store(ref, hold.uid, hold.value)
+        for quota in quotas:
+            for limit in quota.limits:
+                total = fresh_count(quota, limit.key, self.truth)
+                assert total <= max(limit.hard, fresh_count(quota, limit.key, before))
+
+    @precondition(lambda self: self.in_flight)
+    @rule(pick=picks)
+    def lose(self, pick):
+        self.in_flight.pop(pick % len(self.in_flight))
+
+    @precondition(lambda self: len(self.truth) > len(NAMESPACES))
+    @rule(pick=picks)
+    def delete(self, pick):
+        objects = sorted(ref for ref in self.truth if ref.namespace)
+        ref = objects[pick % len(objects)]
+        self.events[ref.kind].append((ref, self.truth.pop(ref), True))
+
+    @precondition(lambda self: any(self.events.values()))
+    @rule(pick=picks)
+    def observe(self, pick):
+        queues = [queue for queue in self.events.values() if queue]
+        ref, stored, deleted = queues[pick % len(queues)].popleft()
+        if deleted:
+            del self.seen[ref]
+            self.ledger.forget(ref, stored.uid)
+        else:
+            self._show(ref, stored)
+
+    @rule(kind=st.sampled_from(KINDS))
+    def relist(self, kind):
+        self.events[kind].clear()
+        for ref in sorted({*self.truth, *self.seen}):
+            if ref.kind == kind and ref in self.truth:
+                self._show(ref, self.truth[ref])
+            elif ref.kind == kind:
+                del self.seen[ref]
+                self.ledger.forget(ref)
+
+    @rule()
+    def expire(self):
+        flying = [(ref, hold) for ref, hold, _ in self.in_flight]
+        for ref, hold in list(self.ledger.holds()):
+            if (ref, hold) not in flying:
+                self.ledger.expire(
+                    ref, hold, self.truth[ref].version if ref in self.truth else None
+                )
+
+    @invariant()
+    def used_equals_a_fresh_count(self):
+        for budget in self.ledger.budgets.values():
+            assert budget.members == members(budget.quota, self.seen)
+            for key in budget.quota.keys:
+                assert budget.used.get(key, 0) == fresh_count(budget.quota, key, self.seen)
+
+    @invariant()
+    def totals_cover_all_that_exists(self):
+        for budget in self.ledger.budgets.values():
+            accounts = [
+                self.ledger.account(n) for n in NAMESPACES if budget in self.ledger.reach(n)
+            ]
+            for key in budget.quota.keys:
+                assert budget.total(key) == sum(
+                    a.committed(budget.quota).get(key, 0) for a in accounts
+                )
+                assert budget.total(key) >= fresh_count(budget.quota, key, self.truth)
+
+    def teardown(self):
+        self.in_flight = []
+        for kind in KINDS:
+            self.relist(kind)
+        self.expire()
+        assert not list(self.ledger.holds())
+        assert not any(any(budget.held.values()) for budget in self.ledger.budgets.values())
+        self.used_equals_a_fresh_count()
+
+
+TestLedger = Cluster.TestCase
+TestLedger.settings = settings(max_examples=300, stateful_step_count=50)

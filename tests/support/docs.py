@@ -1,0 +1,33 @@
+"""Runs the shell commands in the docs, as a reader would."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, heading, language):
+    """Return the fenced blocks of one language under a heading."""
+    section = re.split(rf"^#+ {re.escape(heading)}\n", (ROOT / page).read_text(), flags=re.M)[1]
+    section = re.split(r"^##+ ", section, flags=re.M)[0]
+    return re.findall(rf"^```{language}\n(.*?)^```", section, flags=re.M | re.S)
+
+
+def shell(plane, script, stop_on_error=True):
+    env = plane.env | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{plane.env['PATH']}"}
+    command = ["bash", "-ec" if stop_on_error else "-c", script]
+    return subprocess.run(
+        command, env=env, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+
+
+def run_blocks(plane, page, *headings):
+    for heading in headings:
+        scripts = blocks(page, heading, "sh")
+        assert scripts
+        for script in scripts:
+            done = shell(plane, script)
+            assert done.returncode == 0, done.stdout

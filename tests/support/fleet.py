@@ -1,0 +1,139 @@
+"""Replicas of the service behind one address, and steady load on them."""
+
+import threading
+import time
+from contextlib import suppress
+
+import httpx
+
+from quotatree.sandbox.proxy import RoundRobin
+from quotatree.sandbox.release import Replica
+from tests.support import manifests as m
+from tests.support.api import eventually
+
+
+class Fleet:
+    def __init__(self, plane):
+        self._plane, self.front = plane, RoundRobin()
+        self.replicas = []
+        self._standard = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop_all()
+        self.front.__exit__()
+
+    def start(self, *flags, server=None, wait=True):
+        flags = ("--shutdown-seconds=0", *flags)
+        replica = Replica(self._plane, *flags, webhook_port=self.front.port, server=server)
+        self.replicas.append(replica)
+        self.front.backends = [*self.front.backends, replica.port]
+        if wait:
+            replica.wait_until_ready()
+            eventually(lambda: self.leader() is not None)
+        return replica
+
+    def standard(self):
+        if self._standard is None or self._standard.process.popen.poll() is not None:
+            self._standard = self.start()
+        return self._standard
+
+    def take_out(self, replica):
+        """Send it no new connections, as a Service does once a pod is not ready."""
+        self.front.backends = [port for port in self.front.backends if port != replica.port]
+
+    def stop_all(self):
+        for replica in self.replicas:
+            replica.process.stop()
+        self.replicas, self.front.backends = [], []
+
+    def leader(self):
+        serving = (replica for replica in self.replicas if replica.port in self.front.backends)
+        return next(
+            (replica for replica in serving if metric(replica, "quotatree_leader") == 1), None
+        )
+
+
+def metric(replica, name, **labels):
+    """Sum the samples of a metric that have these labels, or return None if there are none."""
+    found = [
+        value
+        for sample, value in replica.metrics().items()
+        if sample.partition("{")[0] == name
+        and all(f'{k}="{v}"' in sample for k, v in labels.items())
+    ]
+    return sum(found) if found else None
+
+
+class Load:
+    """Writers that keep a tree of ConfigMaps at its cap, while the oldest are deleted."""
+
+    def __init__(self, api, namespaces, writers=6):
+        self._api, self._namespaces, self._writers = api, namespaces, writers
+        self._stop = threading.Event()
+        self.outcomes = []  # When each create began, and its status.
+        self.errors = []
+        self._made = []
+        self._deleting = True
+
+    def __enter__(self):
+        self._threads = [
+            threading.Thread(target=self._write, args=(n,)) for n in range(self._writers)
+        ]
+        self._threads.append(threading.Thread(target=self._delete))
+        self._start = self._api.http.get("/api/v1/configmaps").json()["metadata"]["resourceVersion"]
+        for thread in self._threads:
+            thread.start()
+        self.see_creates()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+
+    def see_creates(self, count=20):
+        """Wait until this many creates that began from now on have been admitted."""
+        now = time.monotonic()
+        eventually(
+            lambda: sum(at > now and code == 201 for at, code in self.outcomes[:]) >= count,
+            seconds=60,
+        )
+
+    def stop_deleting(self):
+        self._deleting = False
+
+    def count(self):
+        return sum(len(self._api.list("configmaps", name)) for name in self._namespaces)
+
+    def peak(self):
+        """The most that ever existed at once, from the API server's own record of every change."""
+        total = peak = 0
+        for event in self._api.history("/api/v1/configmaps", self._start, 2):
+            if event["object"]["metadata"]["namespace"] in self._namespaces:
+                total += {"ADDED": 1, "DELETED": -1}.get(event["type"], 0)
+                peak = max(peak, total)
+        assert total == self.count()
+        return peak
+
+    def _write(self, number):
+        namespace = self._namespaces[number % len(self._namespaces)]
+        while not self._stop.wait(0.02):
+            began = time.monotonic()
+            try:
+                response = self._api.create(m.config_map(), namespace)
+            except httpx.TransportError as error:
+                response = httpx.Response(599, text=repr(error))
+            self.outcomes.append((began, response.status_code))
+            if response.status_code == 201:
+                self._made.append(response.json())
+            elif response.status_code != 403:
+                self.errors.append(response.text)
+
+    def _delete(self):
+        while not self._stop.wait(0.05):
+            if self._made and self._deleting:
+                with suppress(httpx.TransportError):
+                    self._api.delete(self._made.pop(0))
