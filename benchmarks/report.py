@@ -1,0 +1,82 @@
+"""Figures, as a table and as a plot."""
+
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+from matplotlib.figure import Figure as Canvas
+
+from quotatree.sandbox.binaries import KUBERNETES
+
+
+@dataclass(frozen=True)
+class Figure:
+    measure: str
+    samples: Sequence[float]
+    unit: str = ""  # Empty for a ratio or a count.
+    at_most: float | None = None
+    at_least: float | None = None
+    detail: str = ""
+    plot_as: str = ""  # Its label among the ratios in the plot.
+    series: Sequence[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def met(self) -> bool:
+        value = median(self.samples)
+        return (self.at_most is None or value <= self.at_most) and (
+            self.at_least is None or value >= self.at_least
+        )
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if value >= 10 or value == int(value) else f"{value:.2f}"
+
+
+def table(figures: Sequence[Figure]) -> str:
+    rows = ["| Measure | Median | Range | Target | Detail |", "|---|---|---|---|---|"]
+    for figure in figures:
+        samples, unit = figure.samples, f" {figure.unit}".rstrip()
+        spread = f"{_number(min(samples))} to {_number(max(samples))}" if len(samples) > 1 else ""
+        bounds = (("at most", figure.at_most), ("at least", figure.at_least))
+        target = "".join(f"{word} {bound:g}{unit}" for word, bound in bounds if bound is not None)
+        target += "" if figure.met else ": **missed**"
+        rows.append(
+            f"| {figure.measure} | {_number(median(samples))}{unit} | "
+            f"{spread} | {target} | {figure.detail} |"
+        )
+    return "\n".join(rows) + "\n"
+
+
+def hardware() -> str:
+    model = (
+        Path("/proc/cpuinfo")
+        .read_text()
+        .partition("model name")[2]
+        .partition("\n")[0]
+        .strip("\t: ")
+    )
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return (
+        f"{os.cpu_count()} cores ({model or platform.machine()}), {memory:.0f} GiB, "
+        f"Python {platform.python_version()}, Kubernetes {KUBERNETES}."
+    )
+
+
+def plot(figures: Sequence[Figure], path: Path) -> None:
+    canvas = Canvas(figsize=(11, 4), layout="constrained")
+    ratios, churn = canvas.subplots(1, 2, width_ratios=[3, 2])
+    for figure in reversed([figure for figure in figures if figure.plot_as]):
+        ratios.barh(
+            figure.plot_as, median(figure.samples), color="#8bc" if figure.at_most else "#9c9"
+        )
+        ratios.plot(figure.samples, [figure.plot_as] * len(figure.samples), ".", color="#333")
+    ratios.axvline(1, color="#c33")
+    ratios.set(title="Against a native ResourceQuota", xlabel="ratio (bar: median; dots: rounds)")
+    for figure in figures:
+        if figure.series:
+            churn.plot(*zip(*figure.series, strict=True))
+    churn.set(title="Memory under pod churn", xlabel="minutes", ylabel="MiB", ylim=(0, 120))
+    canvas.savefig(path, dpi=110)

@@ -1,0 +1,172 @@
+"""What the scenarios share: sizes, objects, and a client that loads the API server."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from quotatree.cluster import resources
+from quotatree.cluster.client import Client
+from quotatree.cluster.connection import connect
+from quotatree.cluster.errors import ApiError
+from quotatree.core import Json, names
+from quotatree.sandbox import release
+from quotatree.sandbox.control_plane import ControlPlane
+
+T = TypeVar("T")
+
+HRQS = resources.QUOTAS[names.HRQS]
+ROOMY = {
+    "secrets": "10M",
+    "pods": "10M",
+    "requests.cpu": "10M",
+    "requests.memory": "1Ei",
+    "limits.memory": "1Ei",
+}
+_PATIENCE_SECONDS = 600
+_serial = itertools.count()
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rounds: int
+    group: int  # Namespaces in the small cluster. The large one has ten such groups.
+    churn_seconds: int
+
+
+FULL = Sizes(rounds=11, group=1000, churn_seconds=20 * 60)
+QUICK = Sizes(rounds=5, group=50, churn_seconds=30)
+
+
+def secret() -> Json:
+    return {"metadata": {"name": f"secret-{next(_serial)}"}, "stringData": {"password": "x" * 64}}
+
+
+def pod(cpu: int = 100) -> Json:
+    """A web server with a sidecar, an init container, probes, variables and a volume."""
+
+    def container(name: str, millicores: int) -> Json:
+        return {
+            "name": name,
+            "image": f"registry.example.com/shop/{name}:1.42.0",
+            "env": [{"name": f"SETTING_{n}", "value": f"value-{n}"} for n in range(6)],
+            "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
+            "resources": {
+                "requests": {"cpu": f"{millicores}m", "memory": "128Mi"},
+                "limits": {"memory": "256Mi"},
+            },
+        }
+
+    probe = {"httpGet": {"path": "/healthz", "port": 8080}}
+    served = {"ports": [{"containerPort": 8080}], "readinessProbe": probe, "livenessProbe": probe}
+    return {
+        "metadata": {
+            "name": f"web-7d4b9c6f5d-{next(_serial)}",
+            "labels": {"app": "web", "tier": "front", "pod-template-hash": "7d4b9c6f5d"},
+            "annotations": {"prometheus.io/scrape": "true"},
+        },
+        "spec": {
+            "initContainers": [container("migrate", 50)],
+            "containers": [container("web", cpu) | served, container("proxy", 50)],
+            "volumes": [{"name": "scratch", "emptyDir": {}}],
+        },
+    }
+
+
+async def each(
+    work: Callable[[T], Awaitable[object]], items: Iterable[T], writers: int = 32
+) -> None:
+    queue = iter(items)
+
+    async def writer() -> None:
+        for item in queue:
+            await work(item)
+
+    await asyncio.gather(*(writer() for _ in range(writers)))
+
+
+async def wait_for(condition: Callable[[], Awaitable[object]], pause: float = 0.05) -> float:
+    """Return how many seconds it took for a condition to hold."""
+    started = time.perf_counter()
+    while not await condition():
+        if time.perf_counter() - started > _PATIENCE_SECONDS:
+            raise TimeoutError
+        await asyncio.sleep(pause)
+    return time.perf_counter() - started
+
+
+def memory(replica: release.Replica, field: str = "VmHWM") -> float:
+    """Return the process's peak resident memory in MiB, or with VmRSS its present one."""
+    status = Path(f"/proc/{replica.process.popen.pid}/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+
+@dataclass(frozen=True)
+class Rig:
+    plane: ControlPlane
+    client: Client
+
+    def start(self, webhook_port: int | None = None) -> release.Replica:
+        replica = release.Replica(self.plane, "--shutdown-seconds=0", webhook_port=webhook_port)
+        replica.wait_until_ready()
+        return replica
+
+    async def create(self, plural: str, namespace: str, obj: Json) -> None:
+        await self.client.request(
+            "POST", resources.Resource("v1", plural).path(namespace), body=obj
+        )
+
+    async def admits_pod(self, namespace: str) -> bool:
+        try:
+            await self.client.request(
+                "POST", resources.PODS.path(namespace), {"dryRun": "All"}, body=pod()
+            )
+        except ApiError as error:
+            if "exceeded hierarchical quota" not in str(error):
+                raise
+            return False
+        return True
+
+    async def decides(self, namespace: str) -> bool:
+        """Whether a pod that fits gets through, where the call may well fail."""
+        try:
+            return await self.admits_pod(namespace)
+        except ApiError:
+            return False
+
+    async def namespace(self, name: str, parent: str | None = None) -> None:
+        labels = {names.PARENT: parent} if parent else {}
+        await self.create("namespaces", "", {"metadata": {"name": name, "labels": labels}})
+
+    async def hrq(self, namespace: str) -> None:
+        kind = {"apiVersion": HRQS.api_version, "kind": "HierarchicalResourceQuota"}
+        await self.client.create(
+            HRQS.path(namespace), kind | {"metadata": {"name": "limits"}, "spec": {"hard": ROOMY}}
+        )
+
+    async def status(self, namespace: str) -> Json:
+        return (await self.client.get(HRQS.path(namespace, "limits"))).get("status") or {}
+
+    def wait_until_enforced(self) -> None:
+        self.plane.must(
+            "kubectl", "wait", "--for=condition=Ready", "hrq", "--all", "-A", "--timeout=300s"
+        )
+
+    async def tree(self, root: str, children: int) -> list[str]:
+        below = [f"{root}-{n}" for n in range(children)]
+        await self.namespace(root)
+        await self.hrq(root)
+        await each(lambda name: self.namespace(name, root), below)
+        return below
+
+
+@asynccontextmanager
+async def rig(programs: Path, controllers: Sequence[str] = ("*",)) -> AsyncIterator[Rig]:
+    with ControlPlane(programs, controllers) as plane:
+        release.install(plane)
+        async with Client(connect(plane.kubeconfig), connections=0) as client:
+            yield Rig(plane, client)

@@ -1,0 +1,194 @@
+"""A tree ten deep, first small and then at Kubernetes' own size limits."""
+
+import asyncio
+import time
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks.report import Figure
+from benchmarks.rig import HRQS, ROOMY, Rig, Sizes, each, memory, pod, rig, wait_for
+from quotatree.cluster import listing, resources, shapes
+from quotatree.core import names
+from quotatree.sandbox.release import Replica
+
+_SPINE = [f"level-{n}" for n in range(8)]  # Below it come groups, and below those the leaves.
+_GROUPS = 10
+_PODS_EACH = 15
+_STARTS = 3
+# The others would only keep more copies of every pod on this one machine.
+_CONTROLLERS = ("serviceaccount-controller", "resourcequota-controller")
+
+
+def _leaves(group: int, sizes: Sizes) -> list[str]:
+    return [f"leaf-{group}-{n}" for n in range(sizes.group)]
+
+
+async def run(programs: Path, sizes: Sizes) -> list[Figure]:
+    async with rig(programs, _CONTROLLERS) as bench:
+        for name, parent in zip(_SPINE, [None, *_SPINE], strict=False):
+            await bench.namespace(name, parent)
+            await bench.hrq(name)
+        few = await bench.tree("other", 10)
+        await _load(bench, range(1), sizes)
+        replica = bench.start()
+        small = await _decision_times(bench, replica, sizes)
+        replica.process.stop()
+        await _load(bench, range(1, _GROUPS), sizes)
+        size = (
+            f"{_GROUPS * sizes.group:,} namespaces and {_GROUPS * sizes.group * _PODS_EACH:,} pods"
+        )
+        starts = []
+        for _ in range(_STARTS):
+            replica.process.stop()
+            listed = await _bare_list(bench)
+            began = time.perf_counter()
+            replica = bench.start()
+            starts.append((time.perf_counter() - began, listed))
+        large = await _decision_times(bench, replica, sizes)
+        changes = [await _change_limit(bench, "group-0", _leaves(0, sizes)) for _ in range(_STARTS)]
+        _, few_writes = await _change_limit(bench, "other", few)
+        stalls = await _stalls(bench, replica)
+        return [
+            Figure(
+                "Decision time, large cluster against a tenth of it",
+                [sample / median(small) for sample in large],
+                at_most=1.2,
+                detail=f"{median(large) * 1e6:.0f} µs against {median(small) * 1e6:.0f} µs",
+            ),
+            Figure(f"Peak memory at {size}", [memory(replica)], "MiB", at_most=250),
+            Figure(
+                "Start to ready, against a bare paged list",
+                [ready / listed for ready, listed in starts],
+                at_most=1.5,
+                detail="{:.1f} s against {:.1f} s".format(*map(median, zip(*starts, strict=True))),
+            ),
+            Figure(
+                "Longest event-loop stall",
+                [max(stalls.values())],
+                "ms",
+                at_most=50,
+                detail=", ".join(f"{during} {stall:.0f} ms" for during, stall in stalls.items()),
+            ),
+            Figure(
+                f"A changed limit applies in {sizes.group:,} namespaces",
+                [seconds * 1000 for seconds, _ in changes],
+                "ms",
+                at_most=250,
+                detail=f"{max(writes for _, writes in changes)} writes; "
+                f"{few_writes} for 10 namespaces",
+            ),
+        ]
+
+
+async def _load(bench: Rig, groups: range, sizes: Sizes) -> None:
+    """Fill the cluster with no webhook in the way."""
+    await bench.client.patch(resources.WEBHOOKS.path(name=names.APP), {"webhooks": None})
+    await asyncio.sleep(1)
+    for group in groups:
+        print(f"Loading group {group + 1} of {_GROUPS}", flush=True)
+        parent, leaves = f"group-{group}", _leaves(group, sizes)
+        await bench.namespace(parent, _SPINE[-1])
+        await bench.hrq(parent)
+        await each(partial(bench.namespace, parent=parent), leaves)
+        # Each namespace runs three sizes of pod, and no two namespaces of a group the same ones.
+        pods = (
+            (name, pod(100 + 3 * n + k % 3))
+            for k in range(_PODS_EACH)
+            for n, name in enumerate(leaves)
+        )
+        await each(lambda item: bench.create("pods", *item), pods)
+
+
+async def _decision_times(bench: Rig, replica: Replica, sizes: Sizes) -> list[float]:
+    """Return each round's mean, by the service's own clock."""
+
+    def totals() -> list[float]:
+        samples = replica.metrics()
+        return [
+            samples[f'quotatree_decision_seconds_{part}{{endpoint="usage"}}']
+            for part in ("sum", "count")
+        ]
+
+    await wait_for(lambda: _is_reviewed(bench, replica))
+    await asyncio.sleep(5)
+    means = []
+    for _ in range(sizes.rounds):
+        before = totals()
+        await each(lambda name: bench.create("pods", name, pod()), _leaves(0, sizes)[:50] * 2, 1)
+        seconds, count = (after - start for after, start in zip(totals(), before, strict=True))
+        means.append(seconds / count)
+    return means
+
+
+async def _is_reviewed(bench: Rig, replica: Replica) -> bool:
+    await bench.decides("leaf-0-0")
+    return replica.metrics()['quotatree_decision_seconds_count{endpoint="usage"}'] > 0
+
+
+async def _bare_list(bench: Rig) -> float:
+    began = time.perf_counter()
+    for resource in (resources.NAMESPACES, resources.PODS):
+        async for _ in listing.pages(bench.client, resource.path(), shapes.WHOLE, {}):
+            pass
+    return time.perf_counter() - began
+
+
+async def _change_limit(bench: Rig, root: str, leaves: list[str]) -> tuple[float, int]:
+    """Return the time from sending a lower limit to the first refusal, and the writes it caused."""
+    client, path = bench.client, HRQS.path(root, "limits")
+
+    async def refused() -> bool:
+        return not await bench.admits_pod(leaves[-1])
+
+    async def check(name: str) -> None:
+        if await bench.admits_pod(name):
+            raise AssertionError(f"the new limit does not apply in {name}")
+
+    async def writes(resource: resources.Resource) -> int:
+        query = {"watch": "1", "resourceVersion": version, "timeoutSeconds": "2"}
+        return len((await client.request("GET", resource.path(), query)).splitlines())
+
+    await asyncio.sleep(2)
+    began = time.perf_counter()
+    version = (await client.patch(path, {"spec": {"hard": {"pods": "0"}}}))["metadata"][
+        "resourceVersion"
+    ]
+    await wait_for(refused, 0)
+    seconds = time.perf_counter() - began
+    await each(check, leaves, 4)
+    written = await asyncio.gather(
+        *map(writes, (HRQS, resources.RESOURCE_QUOTAS, resources.NAMESPACES))
+    )
+    await client.patch(path, {"spec": {"hard": ROOMY}})
+    await wait_for(lambda: bench.admits_pod(leaves[-1]))
+    return seconds, sum(written)
+
+
+async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
+    """Each reading is the longest stall of the minute before it."""
+    stalls: dict[str, float] = {}
+
+    def read(during: str) -> dict[str, float]:
+        samples = replica.metrics()
+        stall = samples["quotatree_event_loop_stall_seconds"] * 1000
+        stalls[during] = max(stalls.get(during, 0), stall)
+        return samples
+
+    for _ in range(_STARTS):
+        for parent in ("other", _SPINE[-1]):
+            await bench.client.patch(
+                resources.NAMESPACES.path(name="group-1"),
+                {"metadata": {"labels": {names.PARENT: parent}}},
+            )
+            await asyncio.sleep(1)
+            read("moves and scrapes")
+
+    async def relisted() -> bool:
+        return read("then a relist")['quotatree_cache_lists_total{kind="pods"}'] > 1
+
+    bench.plane.api_server.kill()  # A new API server has forgotten where our watches were.
+    await asyncio.to_thread(bench.plane.start_api_server)
+    await wait_for(relisted, 5)
+    read("then a relist")
+    return stalls
