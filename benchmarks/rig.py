@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from quotatree.cluster import resources
+from quotatree.cluster import listing, resources, shapes
 from quotatree.cluster.client import Client
 from quotatree.cluster.connection import connect
 from quotatree.cluster.errors import ApiError
@@ -141,6 +141,10 @@ class Rig:
     async def namespace(self, name: str, parent: str | None = None) -> None:
         labels = {names.PARENT: parent} if parent else {}
         await self.create("namespaces", "", {"metadata": {"name": name, "labels": labels}})
+        accounts = resources.Resource("v1", "serviceaccounts").path(
+            name
+        )  # Pods need the default one.
+        await wait_for(lambda: listing.read_one(self.client, accounts, shapes.COUNTED, "default"))
 
     async def hrq(self, namespace: str) -> None:
         kind = {"apiVersion": HRQS.api_version, "kind": "HierarchicalResourceQuota"}

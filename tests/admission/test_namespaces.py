@@ -100,7 +100,8 @@ def test_our_label_wins_so_it_cannot_be_used_to_slip_away(api, tenant):
 def test_the_labels_that_send_requests_to_us_cannot_be_dropped(api, tenant):
     _, org = api.tree({"pods": "1"}, children=0)
     child = api.namespace(labels={org + names.HNC_DEPTH_SUFFIX: "1", names.HNC_INCLUDED: "true"})
-    assert "leaving HRQ" in refusal(tenant.label(org, {names.GOVERNED: None}))
+    said = f"removing the label {names.GOVERNED}, and so leaving HRQ"
+    assert said in refusal(tenant.label(org, {names.GOVERNED: None}))
     assert "leaving HRQ" in refusal(
         tenant.label(org, {names.GOVERNED: None}, subresource="/status")
     )
@@ -174,6 +175,34 @@ def test_a_parent_is_deleted_only_after_its_children(api, plane):
     children = sorted(api.namespace(parent=parent) for _ in range(2))
     assert f"still has children: {', '.join(children)};" in refusal(api.delete(m.namespace(parent)))
     plane.must("kubectl", "delete", "namespace", "--wait=false", *children, parent)
+
+
+def test_a_child_that_is_stuck_terminating_cannot_be_cut_loose(api, tenant):
+    quota, _, middle, _ = api.tree({"secrets": "1"})
+    leaf, stuck = api.namespace(parent=middle), m.secret()
+    stuck["metadata"]["finalizers"] = ["example.com/keep"]
+    stuck = api.make(stuck, leaf)
+    api.used_becomes(quota, {"secrets": "1"})
+    ok(tenant.delete(m.namespace(leaf)))
+    assert f'taking what "{leaf}" still uses out of HRQ' in refusal(
+        tenant.delete(m.namespace(middle))
+    )
+    ok(api.patch(stuck, {"metadata": {"finalizers": None}}))
+    api.used_becomes(quota, {"secrets": "0"}, seconds=120)
+    ok(tenant.delete(m.namespace(middle)))
+
+
+def test_a_tenant_is_told_of_a_cycle_and_not_of_rights_that_cannot_help(api, tenant):
+    _, _, a, _ = api.tree({"pods": "1"})
+    leaf = api.namespace(parent=a)
+    api.grant(tenant, "admin", leaf)
+    assert refusal(tenant.move(a, leaf)).endswith(f"{a} -> {leaf} -> {a}")
+
+
+def test_a_project_with_no_quota_gets_a_warning(api):
+    assert warnings(api.label(api.namespace(), {LABEL: "typo"})) == [
+        'no ProjectQuota governs project "typo" yet'
+    ]
 
 
 def test_a_deletion_and_a_birth_that_race_do_not_both_pass(api):

@@ -67,6 +67,20 @@ def test_a_limit_looser_than_an_ancestors_gets_a_warning(api):
     ]
 
 
+@pytest.mark.parametrize(
+    ("key", "most", "said"),
+    [
+        ("requests.example.com/r{}", 1000, "at most 1000 keys"),
+        ("count/k{}.example.com", 200, "at most 200 different kinds"),
+    ],
+)
+def test_limits_on_size(api, key, most, said):
+    home = api.namespace()
+    fitting, too_many = ({key.format(n): "1" for n in range(count)} for count in (most, most + 1))
+    ok(api.create(m.hrq(fitting), home, dry_run=True))
+    assert said in refusal(api.create(m.hrq(too_many), home), 422)
+
+
 def test_an_empty_quota_is_valid(api):
     quota = m.hrq({})
     del quota["spec"]

@@ -44,7 +44,7 @@ def test_scaling_and_rolling_allow_for_the_pods_it_has(api, plane):
     assert kubectl("set", "image", "deployment/web", "app=next", "--dry-run=server") == ""
     assert kubectl("scale", "deployment/web", "--replicas=3") == ""
     api.used_becomes(quota, {"cpu": "3"})
-    assert "surge by 0 of 1 pods, so it will stall" in kubectl(
+    assert "surge by 0 of 1, so it will stall" in kubectl(
         "set", "image", "deployment/web", "app=next", "--dry-run=server"
     )
     assert "only 1 of 3" in kubectl(
@@ -54,6 +54,22 @@ def test_scaling_and_rolling_allow_for_the_pods_it_has(api, plane):
     assert "only 3 of 8 pods will fit" in said
     assert "no room to surge" in said
     ok(api.delete(deployment))
+
+
+def test_a_stateful_sets_claims_count(api):
+    _, _, a, _ = api.tree({"requests.storage": "10Gi"})
+    api.make(m.claim("4Gi", "data-web-0"), a)
+    fitting, too_many = (
+        m.workload("StatefulSet", n, volumeClaimTemplates=[m.claim("4Gi", "data")]) for n in (2, 3)
+    )
+    assert warnings(api.create(fitting, a, dry_run=True)) == []
+    assert "only 2 of 3 pods will fit" in warnings(api.create(too_many, a, dry_run=True))[0]
+
+
+def test_a_quota_that_only_warns_says_would(api):
+    _, _, a, _ = api.tree({"pods": "1"}, warn=True)
+    (said,) = warnings(api.create(m.workload(replicas=2), a, dry_run=True))
+    assert said.startswith("only 1 of 2 pods would fit if this were enforced")
 
 
 def test_a_request_that_passes_ninety_percent(api):

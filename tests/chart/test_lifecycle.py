@@ -121,16 +121,17 @@ def test_the_migration_steps_adopt_old_crds_and_close_hncs_role(own_plane):
                 "verbs": ["*"],
             }
         ]
-        aggregated = {"labels": {"rbac.authorization.k8s.io/aggregate-to-admin": "true"}}
-        api.make(
-            m.manifest(
-                "rbac.authorization.k8s.io/v1",
-                "ClusterRole",
-                "hnc-admin",
-                aggregated,
-                rules=hnc_rights,
+        for role in ("admin", "edit"):
+            aggregated = {"labels": {f"rbac.authorization.k8s.io/aggregate-to-{role}": "true"}}
+            api.make(
+                m.manifest(
+                    "rbac.authorization.k8s.io/v1",
+                    "ClusterRole",
+                    f"hnc-{role}",
+                    aggregated,
+                    rules=hnc_rights,
+                )
             )
-        )
         org = api.namespace(labels={names.HNC_INCLUDED: "true"})
         child = api.namespace(labels={org + names.HNC_DEPTH_SUFFIX: "1"})
         quota = api.make(m.hrq({"secrets": "1"}), org)

@@ -89,10 +89,66 @@ def test_a_tenant_gets_server_dry_runs_and_is_told_so(api, plugin):
     assert "only 2 of 3 pods will fit" in problems[1]
 
 
+def test_a_tenant_is_not_told_that_it_fits_when_it_does_not(api, plugin):
+    quota, _, a, b = api.tree({"cpu": "2"})
+    tenant = api.tenant()
+    flags = [f"--as={tenant.user}"]
+    for name in (a, b):
+        api.grant(tenant, "admin", name)
+    api.native(b, {"secrets": "1"})
+    assert asked(check(plugin, b, m.secret(), m.secret(), code=1, flags=flags)) == {
+        "secrets": ("2", True)
+    }
+    short = m.workload(replicas=3, requests={"cpu": "1"})
+    api.make(short, a)
+    api.used_becomes(quota, {"cpu": "2"})
+    assert (
+        "only 2 of 3 pods will fit" in check(plugin, a, short, code=1, flags=flags)["problems"][0]
+    )
+    ok(api.delete(short, a))
+
+
+def test_a_tenant_gets_no_answer_while_the_service_is_down(fleet, admin, plugin):
+    fleet.start()
+    _, _, a, _ = admin.tree({"pods": "1"})
+    tenant = admin.tenant()
+    admin.grant(tenant, "admin", a)
+    fleet.stop_all()
+    text = json.dumps(m.workload(replicas=3))
+    assert "got no verdict" in plugin.run(
+        "check", "-n", a, f"--as={tenant.user}", "-f", "-", stdin=text, code=2
+    )
+
+
+def test_notes_say_what_the_sums_cannot(api, plugin, plane):
+    quota, _, a, _ = api.tree({"cpu": "2"})
+    plane.must(
+        "kubectl",
+        "apply",
+        "-n",
+        a,
+        "-f",
+        "-",
+        stdin=json.dumps(m.workload(replicas=2, requests={"cpu": "1"})),
+    )
+    api.used_becomes(quota, {"cpu": "2"})
+    assert (
+        "it will stall"
+        in check(plugin, a, m.workload(replicas=2, requests={"cpu": "900m"}))["notes"][0]
+    )
+    reset = m.workload(requests={"cpu": "1"})
+    del reset["spec"]["replicas"]
+    assert "order matters" in check(plugin, a, m.pod(requests={"cpu": "1"}), reset)["notes"][0]
+    assert check(plugin, None, m.secret())["notes"] == ['no quota applies in "default"']
+    ok(api.delete(reset, a))
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
         ("", "no objects"),
+        (json.dumps(m.workload(replicas=-1)), "spec.replicas: Invalid value"),
+        (json.dumps(m.workload(replica=6)), "replica"),
         ("kind: [", "error parsing"),
         (json.dumps(m.manifest("example.com/v1", "Unknown")), "no matches for kind"),
         (json.dumps(m.pod("web", {"memory": "1GB"})), '"1GB" must be a quantity'),

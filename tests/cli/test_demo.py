@@ -69,6 +69,17 @@ def test_keep_leaves_it_running_until_ctrl_c(programs, tmp_path):
             assert "exceeded hierarchical quota" in refused.stderr
         finally:
             demo.send_signal(signal.SIGINT)
+        assert demo.wait(60) == 0
+    assert leftovers(tmp_path) == []
+
+
+def test_ctrl_c_in_the_middle_cleans_up(programs, tmp_path):
+    command = [sys.executable, "-m", "quotatree", "demo", f"--binaries={programs}"]
+    with subprocess.Popen(
+        command, env=os.environ | {"TMPDIR": str(tmp_path)}, stdout=subprocess.PIPE, text=True
+    ) as demo:
+        next(line for line in demo.stdout if "Installing the chart" in line)
+        demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 130
     assert leftovers(tmp_path) == []
 

@@ -2,7 +2,7 @@ import yaml
 
 from quotatree.core import names
 from tests.support import manifests as m
-from tests.support.api import eventually
+from tests.support.api import eventually, ok
 
 
 def test_tree(api, plugin, plane):
@@ -74,6 +74,18 @@ def test_a_tenant_is_told_what_is_hidden(api, plugin):
     assert (report["complete"], report["limits"][0]["left"]) == (True, "1")
 
 
+def test_an_excluded_namespace_is_not_drawn_as_a_member(api, plugin):
+    quota, org = api.tree({"secrets": "0"}, children=0)
+    ok(api.move("kube-system", org))
+    try:
+        eventually(lambda: api.status(quota).get("excludedNamespaces"), ["kube-system"])
+        report = plugin.report("tree", org)
+    finally:
+        ok(api.move("kube-system", None))
+    assert report["trees"][0]["children"] == []
+    assert '"kube-system" is excluded' in report["notes"][0]
+
+
 def test_project(api, plugin):
     quota, name, a, b = api.project({"cpu": "10", "memory": "8Gi"})
     api.make(m.resource_quota({"requests.cpu": "4", "memory": "2Gi"}), a)
@@ -83,7 +95,12 @@ def test_project(api, plugin):
     )
     api.used_becomes(quota, {"cpu": "5", "memory": "2Gi"})
     tenant = api.tenant()
-    api.grant(tenant, "quotatree-view")
+    own = {
+        "apiGroups": [names.PROJECT_GROUP],
+        "resources": ["projectquotas"],
+        "resourceNames": [name],
+    }
+    api.grant(tenant, [own | {"verbs": ["get"]}])
     for args in ([name], [], ["-n", a], [name, f"--as={tenant.user}"]):
         said = " ".join(plugin.run("project", *args).split())
         assert "░ 10 5 5" in said

@@ -2,6 +2,7 @@ import pytest
 
 from quotatree.core import advice, names
 from quotatree.core.quota import read_quota
+from quotatree.core.validation import problem_with_limit
 from tests.support import manifests as m
 
 COUNTABLE = {
@@ -23,6 +24,7 @@ def idle(hard, **spec):
         ("nvidia.com/gpu", "requests.nvidia.com/gpu"),
         ("limits.nvidia.com/gpu", "requests.nvidia.com/gpu"),
         ("requests/cpu", "requests.cpu"),
+        ("count/pvc", "count/persistentvolumeclaims"),
         ("counts/pods", "count/pods"),
         ("count/deployments", "count/deployments.apps"),
         ("count/Deployment.apps", "count/deployments.apps"),
@@ -40,8 +42,24 @@ def test_an_idle_key_comes_with_the_right_one(key, better):
     assert warning.endswith(f"did you mean {better}?")
 
 
+@pytest.mark.parametrize(
+    ("key", "better"),
+    [
+        ("requests.gpu", "requests.nvidia.com/gpu"),
+        ("limits.storage", "requests.storage"),
+        ("pvc", "persistentvolumeclaims"),
+        ("deploy", "count/deployments.apps"),
+        ("limits.hugepages-2Mi", "requests.hugepages-SIZE"),
+        ("limit.memory", "limits.memory"),
+    ],
+)
+def test_an_invalid_key_comes_with_the_right_one(key, better):
+    assert problem_with_limit(key, "1").endswith(f"did you mean {better}?")
+
+
 def test_events_and_keys_outside_the_scope_are_idle():
     assert "leaves Events out" in idle({"count/events": "1"})[0]
+    assert idle({"count/namespaces": "1"}) == ["count/namespaces never counts anything"]
     assert "under these scopes" in idle({"count/deployments.apps": "1"}, scopes=["BestEffort"])[0]
 
 

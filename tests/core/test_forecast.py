@@ -18,12 +18,10 @@ def warnings(hard, running, wanted, rolling, others=0):
 @pytest.mark.parametrize(
     ("case", "said"),
     [
-        pytest.param(
-            (3, 3, 3, (1, 0)), "room to surge by 0 of 1 pods, so it will stall", id="full"
-        ),
+        pytest.param((3, 3, 3, (1, 0)), "room to surge by 0 of 1, so it will stall", id="full"),
         pytest.param((4, 4, 4, (1, 1)), "so it will be slower", id="one may stop first"),
         pytest.param(
-            (4, 3, 3, (2, 0)), "room to surge by 1 of 2 pods, so it will be slower", id="some room"
+            (4, 3, 3, (2, 0)), "room to surge by 1 of 2, so it will be slower", id="some room"
         ),
         pytest.param((4, 2, 4, (1, 0), 1), "only 3 of 4 pods will fit", id="others use some"),
     ],

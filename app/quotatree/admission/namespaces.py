@@ -1,6 +1,7 @@
 """`/validate/namespaces`: the guard on who may enter or leave a budget."""
 
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from quotatree.admission import duplicates
@@ -8,13 +9,15 @@ from quotatree.admission.context import Context
 from quotatree.admission.resourcequotas import unbounded_warning
 from quotatree.admission.review import ALLOWED, Answer, MalformedError, Request, reading, refuse
 from quotatree.cluster.access import Right, has_right
+from quotatree.cluster.caches import Caches
 from quotatree.cluster.shapes import WHOLE, version_of
 from quotatree.cluster.waiting import until
-from quotatree.core import Json, keys, moves, names
+from quotatree.core import keys, moves, names
+from quotatree.core.account import Budget
 from quotatree.core.holds import HOLD_SECONDS, Hold, Ref
 from quotatree.core.ledger import Ledger
 from quotatree.core.native import unbounded_keys
-from quotatree.core.placement import Placement, is_namespace_name, is_selected
+from quotatree.core.placement import Placement, is_namespace_name, selecting_labels
 from quotatree.core.validation import quoted
 
 _REGISTERING_SECONDS = 5.0  # A change of the webhook entries takes about a quarter of a second.
@@ -29,8 +32,7 @@ class _Change:
     old: Placement
     new: Placement
     selected: bool = True
-    deselects: bool = False
-    drops_governed: bool = False
+    dropped_labels: Sequence[str] = ()  # Of those that select a namespace.
 
     @property
     def ref(self) -> Ref:
@@ -65,24 +67,14 @@ def _read_change(context: Context, request: Request) -> _Change:
     if request.operation == "CREATE":
         new = request.new(WHOLE)
         name, uid = new["metadata"]["name"], new["metadata"].get("uid", "")
-        return _Change(name, uid, 0, Placement(), place(new), is_selected(new))
+        return _Change(name, uid, 0, Placement(), place(new), bool(selecting_labels(new)))
     old = request.old(WHOLE)
     identity = (old["metadata"]["name"], old["metadata"].get("uid", ""), version_of(old))
     if request.operation == "DELETE":
         return _Change(*identity, place(old), replace(place(old), terminating=True))
     new = request.new(WHOLE)
-    return _Change(
-        *identity,
-        place(old),
-        place(new),
-        selected=is_selected(new),
-        deselects=is_selected(old) and not is_selected(new),
-        drops_governed=_is_governed(old) and not _is_governed(new),
-    )
-
-
-def _is_governed(namespace: Json) -> bool:
-    return names.GOVERNED in (namespace["metadata"].get("labels") or {})
+    dropped = sorted(selecting_labels(old) - selecting_labels(new))
+    return _Change(*identity, place(old), place(new), bool(selecting_labels(new)), dropped)
 
 
 async def _delete(context: Context, request: Request, change: _Change) -> Answer:
@@ -92,8 +84,15 @@ async def _delete(context: Context, request: Request, change: _Change) -> Answer
     await until(
         lambda: tree.held.keys().isdisjoint(tree.children(change.name)), duplicates.LANDING_SECONDS
     )
+    rights = {
+        Right(
+            "update", *budget.quota.id
+        ): f'taking what "{child}" still uses out of {budget.quota.label}, before it is gone,'
+        for budget, child in moves.stranded(ledger, change.name).items()
+    }
+    lacking = await _lacking(context, request, change, rights)
     context.require_deciding()
-    if problem := moves.bad_deletion(tree, change.name):
+    if problem := moves.bad_deletion(tree, change.name) or lacking:
         return refuse(problem)
     if not request.dry_run:
         ledger.hold(change.ref, change.hold())
@@ -130,14 +129,8 @@ async def _move(context: Context, request: Request, change: _Change) -> Answer:
         if needed := {
             r: why for r, why in _rights_needed(ledger, change).items() if r not in granted
         }:
-            user = request.user_info
-            missing = [r for r in needed if not await has_right(context.client, user, r)]
-            if missing:
-                reasons = "; ".join(f"{needed[right]} needs {right}" for right in missing)
-                return refuse(
-                    f"user {quoted(user.get('username'))} may not "
-                    f'move namespace "{name}": {reasons}'
-                )
+            if lacking := await _lacking(context, request, change, needed):
+                return refuse(lacking)
             granted.update(needed)
             continue
         if parent and (problem := moves.bad_parent(ledger.tree, name, parent)):
@@ -150,16 +143,9 @@ async def _move(context: Context, request: Request, change: _Change) -> Answer:
             listed |= unlisted
             continue
         verdict = moves.judge_join(ledger, name, new)
-        for budget in (budget for budget, members in joining.items() if name in members):
-            allocations = (native.allocation for native in caches.natives.of(name))
-            if missing_keys := unbounded_keys(budget.quota, allocations):
-                verdict.warnings.append(
-                    unbounded_warning(name, budget.quota.project or "", missing_keys)
-                )
-        if parent and not ledger.tree.options(parent):
-            verdict.warnings.append(
-                f'parent "{parent}" does not exist yet; its quotas will apply once it does'
-            )
+        verdict.warnings += _advice(
+            caches, change, [b for b, new_to_it in joining.items() if name in new_to_it]
+        )
         if not verdict.refusal and not request.dry_run:
             ledger.hold(change.ref, change.hold())
         answer = context.answer(request, change.ref, verdict)
@@ -175,15 +161,52 @@ def _is_placed_as(ledger: Ledger, change: _Change) -> bool:
     return ledger.tree.placed.get(change.name) == change.new
 
 
+def _advice(caches: Caches, change: _Change, joined: list[Budget]) -> Iterator[str]:
+    ledger, parent, project = caches.ledger, change.new_parent, change.new.project
+    if parent and not ledger.tree.options(parent):
+        yield f'parent "{parent}" does not exist yet; its quotas will apply once it does'
+    if project and project != change.old.project and not ledger.budgets_of([project]):
+        yield f'no ProjectQuota governs project "{project}" yet'
+    for budget in joined:
+        allocations = (native.allocation for native in caches.natives.of(change.name))
+        if missing := unbounded_keys(budget.quota, allocations):
+            yield unbounded_warning(change.name, budget.quota.project or "", missing)
+
+
+async def _lacking(
+    context: Context, request: Request, change: _Change, rights: dict[Right, str]
+) -> str | None:
+    """Say which of these rights the user lacks, if any."""
+    user = request.user_info
+    missing = [
+        f"{why} needs {right}"
+        for right, why in rights.items()
+        if not await has_right(context.client, user, right)
+    ]
+    who = f"user {quoted(user.get('username'))}"
+    return (
+        f'{who} lacks rights for namespace "{change.name}": {"; ".join(missing)}'
+        if missing
+        else None
+    )
+
+
 def _rights_needed(ledger: Ledger, change: _Change) -> dict[Right, str]:
     """Return each right that a change needs, with what it is needed for."""
     name, old, new = change.name, change.old, change.new
-    left = moves.budgets_left(ledger, name, old, new) if change.moves else []
-    if change.drops_governed:
+    left = []
+    if names.GOVERNED in change.dropped_labels:
         left += ledger.budgets_in([name])
-    if change.deselects:  # Its requests would no longer reach us.
+    if change.dropped_labels and not change.selected:  # Its requests would no longer reach us.
         left += [budget for budget in ledger.reach(name) if budget.quota.project is None]
-    rights = {Right("update", *b.quota.id): f"leaving {b.quota.label}" for b in left}
+    how = f"removing the label {', '.join(change.dropped_labels)}, and so "
+    whys = {budget: f"{how}leaving {budget.quota.label}," for budget in left}
+    # A cycle is refused whatever the rights, so the user is not sent to ask for these.
+    if change.moves and not (
+        change.new_parent and ledger.tree.cycle_through(name, change.new_parent)
+    ):
+        whys |= {b: f"leaving {b.quota.label}" for b in moves.budgets_left(ledger, name, old, new)}
+    rights = {Right("update", *budget.quota.id): why for budget, why in whys.items()}
     if parent := change.new_parent:
         rights[Right("join", names.HRQS, parent)] = f'taking the parent "{parent}"'
     if new.project and new.project != old.project:

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from quotatree.admission.context import Context
 from quotatree.admission.review import Answer, MalformedError, Request, reading, refuse
 from quotatree.cluster.shapes import WHOLE
-from quotatree.core import advice, names
+from quotatree.core import Json, advice, keys, names
 from quotatree.core.charge import Amounts, add
 from quotatree.core.ledger import Ledger
 from quotatree.core.quota import Quota, read_quota
 from quotatree.core.validation import Problem, problems_with, quoted
+
+_MAX_KEYS = 1000  # Every verdict under a quota looks at each of its keys.
+_MAX_KINDS = 200  # Across the cluster. Each costs a watch, and room in the webhook configuration.
 
 
 async def review(context: Context, request: Request) -> Answer:
@@ -18,6 +21,9 @@ async def review(context: Context, request: Request) -> Answer:
         raise MalformedError
     with reading():
         manifest = request.new(WHOLE)
+        if len((manifest.get("spec") or {}).get("hard") or ()) > _MAX_KEYS:
+            too_many = Problem("spec.hard", f"must have at most {_MAX_KEYS} keys")
+            return _invalid(request, manifest, [too_many])
         problems = problems_with(kind, manifest)
         quota = read_quota(kind, manifest, context.project_label)
         old = request.old(WHOLE) if request.operation == "UPDATE" else None
@@ -27,8 +33,13 @@ async def review(context: Context, request: Request) -> Answer:
             f'"{request.namespace}" is excluded from quotatree, so nothing there can be limited'
         )
         problems.append(Problem("metadata.namespace", message))
+    if len(caches.limited | quota.kinds - {keys.RESOURCE_QUOTAS}) > max(
+        _MAX_KINDS, len(caches.limited)
+    ):
+        message = f"a cluster's HRQs may limit at most {_MAX_KINDS} different kinds in all"
+        problems.append(Problem("spec.hard", message))
     if problems:
-        return _invalid(request, quota, problems)
+        return _invalid(request, manifest, problems)
     caches.look_for_quota_kind(kind)  # Its CRD may be new.
     if not quota.kinds <= caches.discovery.countable.keys() or quota.project is not None:
         await caches.discovery.refresh()
@@ -37,22 +48,26 @@ async def review(context: Context, request: Request) -> Answer:
     if quota.project is None:
         above = caches.ledger.budgets_in(caches.ledger.tree.lineage(request.namespace)[1:])
         warnings += advice.looser_limits(quota, (budget.quota for budget in above))
+    elif not keys.is_qualified(quota.project):
+        warnings.append(
+            f"no label can hold so long a name: set the label {context.project_label} here"
+        )
     changed = {limit.key for limit in quota.limits if limit not in old_limits}
     return Answer([*warnings, *_already_over(caches.ledger, quota, changed)])
 
 
-def _invalid(request: Request, quota: Quota, problems: list[Problem]) -> Answer:
-    kind = "ProjectQuota" if quota.project is not None else "HierarchicalResourceQuota"
+def _invalid(request: Request, manifest: Json, problems: list[Problem]) -> Answer:
+    kind, name = names.KIND_NAMES[request.kind], manifest["metadata"]["name"]
     causes = [
         {"reason": "FieldValueInvalid", "field": p.field, "message": p.message} for p in problems
     ]
     details = {
         "kind": kind,
         "group": request.resource.group,
-        "name": quota.id.name,
+        "name": name,
         "causes": causes,
     }
-    message = f"{kind} {quoted(quota.id.name)} is invalid: {'; '.join(map(str, problems))}"
+    message = f"{kind} {quoted(name)} is invalid: {'; '.join(map(str, problems))}"
     return refuse(message, 422, "Invalid", details)
 
 

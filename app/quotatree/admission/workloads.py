@@ -4,27 +4,25 @@ from quotatree.admission.context import Context
 from quotatree.admission.review import ALLOWED, Answer, MalformedError, Request, reading
 from quotatree.cluster import listing, resources
 from quotatree.cluster.caches import Caches
-from quotatree.cluster.shapes import POD, WHOLE
+from quotatree.cluster.client import Client
+from quotatree.cluster.shapes import COUNTED, POD, WHOLE
 from quotatree.cluster.waiting import paced
-from quotatree.core import keys, workloads
+from quotatree.core import Json, keys, workloads
+from quotatree.core.charges import charge_of
 from quotatree.core.forecast import Rollout, Room, forecast
 
 
 async def review(context: Context, request: Request) -> Answer:
-    caches, client, kind, namespace = (
-        context.caches,
-        context.client,
-        request.kind,
-        request.namespace,
-    )
+    caches, client = context.caches, context.client
+    kind, namespace = request.kind, request.namespace
     with reading():
         workload = request.new(WHOLE)
         old = request.old(WHOLE) if request.operation == "UPDATE" else None
     if kind not in workloads.KINDS or not namespace:
         raise MalformedError
     await caches.know_namespace(namespace)
-    limited = any(keys.PODS in budget.quota.kinds for budget in caches.ledger.reach(namespace))
-    if not limited or not caches.can_count(keys.PODS):
+    limited = {k for budget in caches.ledger.reach(namespace) for k in budget.quota.kinds}
+    if not any(map(caches.can_count, limited & {keys.PODS, keys.VOLUME_CLAIMS})):
         return ALLOWED
     if request.sub_resource == "scale":
         replicas = (workload.get("spec") or {}).get("replicas", 0)
@@ -34,25 +32,44 @@ async def review(context: Context, request: Request) -> Answer:
             return ALLOWED
         workload = old | {"spec": old["spec"] | {"replicas": replicas}}
     with reading():
-        selector = workloads.pod_selector(workload)
-    limit_ranges = await listing.list_all(client, resources.LIMIT_RANGES.path(namespace), WHOLE)
-    running = []
-    if old:
-        found = await listing.list_all(
-            client, resources.PODS.path(namespace), POD, {"labelSelector": selector}
-        )
-        running = [charge async for pod in paced(found) for charge in workloads.live_charges([pod])]
-    with reading():
-        template = workload["spec"]["template"]
-        rolls = kind in ("deployments.apps", "statefulsets.apps")
-        rollout = Rollout(
-            workloads.defaulted_pod(template["spec"], limit_ranges),
-            workloads.wanted_pods(kind, workload),
-            running,
-            replaces_pods=bool(rolls and old and old["spec"]["template"] != template),
-            rolling=workloads.rolling_update(kind, workload),
-        )
+        rollout = await _rollout(client, kind, namespace, workload, old)
         return Answer(forecast(rollout, _rooms(caches, namespace)))
+
+
+async def _rollout(
+    client: Client, kind: str, namespace: str, workload: Json, old: Json | None
+) -> Rollout:
+    spec, wanted = workload["spec"], workloads.wanted_pods(kind, workload)
+    limit_ranges = await listing.list_all(client, resources.LIMIT_RANGES.path(namespace), WHOLE)
+    running, claims, missing = [], [], []
+    if old:
+        query = {"labelSelector": workloads.pod_selector(workload)}
+        found = await listing.list_all(client, resources.PODS.path(namespace), POD, query)
+        running = [charge async for pod in paced(found) for charge in workloads.live_charges([pod])]
+    if spec.get("volumeClaimTemplates"):
+        found = await listing.list_all(client, resources.VOLUME_CLAIMS.path(namespace), COUNTED)
+        existing = [claim["metadata"]["name"] for claim in found]
+        missing = list(
+            workloads.missing_claims(workload["metadata"]["name"], spec, wanted, existing)
+        )
+        default = workloads.default_class(
+            await listing.list_all(client, resources.STORAGE_CLASSES.path(), WHOLE)
+        )
+        claims = [
+            charge_of(keys.VOLUME_CLAIMS, workloads.with_class(claim, default))
+            for claim, n in missing
+            if n
+        ]
+    rolls = kind in ("deployments.apps", "statefulsets.apps")
+    return Rollout(
+        workloads.defaulted_pod(spec["template"]["spec"], limit_ranges),
+        wanted,
+        running,
+        replaces_pods=bool(rolls and old and old["spec"]["template"] != spec["template"]),
+        rolling=workloads.rolling_update(kind, workload),
+        claims=claims,
+        pods_without_claims=max((count for _, count in missing), default=0),
+    )
 
 
 def _rooms(caches: Caches, namespace: str) -> list[Room]:
@@ -62,7 +79,8 @@ def _rooms(caches: Caches, namespace: str) -> list[Room]:
     ]
     for native in caches.natives.of(namespace):
         if not native.derived:
+            limits = native.enforced.limits
             rooms.append(
-                Room(native.enforced, caches.ledger.account(namespace).committed(native.enforced))
+                Room(native.enforced, {x.key: native.used.get(x.written, 0) for x in limits})
             )
     return rooms

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -96,9 +97,12 @@ def run_demo(folder: Path | None, *, keep: bool) -> None:
             path = shlex.quote(f"{programs}:{Path(sys.executable).parent}")
             print(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
             print(f'export PATH={path}:"$PATH"', flush=True)
-            while True:
-                signal.pause()
-        story.say("That is all. Cleaning up; --keep would leave the cluster running.")
+            with suppress(KeyboardInterrupt):
+                while True:
+                    signal.pause()
+        story.say(
+            "Cleaning up." if keep else "Cleaning up; --keep would leave the cluster running."
+        )
 
 
 def _interrupt(*_: object) -> None:

@@ -76,7 +76,9 @@ class Lease:
         while True:
             self._hurry.clear()
             try:
-                async with asyncio.timeout(self._seconds / 4):
+                # Long enough for a slow API server, and short enough to try again before a standby
+                # takes over.
+                async with asyncio.timeout(self._seconds / 2):
                     await self._step()
                 failure = ""
             except (ApiError, TimeoutError) as error:

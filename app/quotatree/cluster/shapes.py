@@ -28,6 +28,7 @@ class _Identity(TypedDict, total=False):
 
 class _Metadata(_Identity, total=False):
     generation: int
+    creationTimestamp: str | None
     labels: dict[str, str] | None
     annotations: dict[str, str] | None
 

@@ -10,7 +10,7 @@ from quotatree.core.charges import charge_of
 from quotatree.core.holds import Ref
 from quotatree.core.ledger import Ledger
 from quotatree.core.native import NativeQuota, read_native
-from quotatree.core.placement import Placement, placement_of
+from quotatree.core.placement import Placement, placement_of, selecting_labels
 from quotatree.core.quota import QuotaId, read_quota
 
 
@@ -85,6 +85,7 @@ class Namespaces:
     def __init__(self, ledger: Ledger, project_label: str, excluded: Collection[str]) -> None:
         self._ledger, self._project_label, self.excluded = ledger, project_label, excluded
         self.marks: dict[str, Marks] = {}
+        self.ignored: dict[str, Placement] = {}  # Where excluded namespaces claim to belong.
         self.unselected: set[str] = set()  # Children whose requests do not reach us yet.
         self.changed: set[str] = set()  # Whose labels may need a change.
 
@@ -97,9 +98,11 @@ class Namespaces:
         metadata, placed = obj["metadata"], self.placement(obj)
         name, labels = metadata["name"], metadata.get("labels") or {}
         self._touch(name)
+        if name in self.excluded:
+            self.ignored[name] = placement_of(obj, self._project_label)
         self._ledger.observe_namespace(name, metadata.get("uid", ""), version_of(obj), placed)
         marks = self.marks[name] = Marks(
-            any(label in labels for label in names.SELECTING_LABELS if label != names.GOVERNED),
+            bool(selecting_labels(obj) - {names.GOVERNED}),
             names.GOVERNED in labels,
             names.HAS_CHILDREN in labels,
         )
@@ -111,6 +114,7 @@ class Namespaces:
         self._touch(name)
         self._ledger.forget(Ref(keys.NAMESPACES, namespace, name), uid)
         self.marks.pop(name, None)
+        self.ignored.pop(name, None)
 
     def stored(self) -> Iterable[Key]:
         return [("", name) for name in self.marks]

@@ -94,9 +94,9 @@ class Entries:
             if growing:
                 rules = _rules(["UPDATE"], growing)
                 yield self._entry(f"{name}.growth.usage", rules, selector, cel.USAGE_GROWS)
-            if keys.PODS in self.kinds:
+            if self.kinds & {keys.PODS, keys.VOLUME_CLAIMS}:
                 rules = _rules(["CREATE", "UPDATE"], [*workloads.KINDS, *scalable])
-                conditions = (cel.NOT_A_CONTROLLER, cel.SPEC_CHANGES)
+                conditions = (cel.NOT_A_CONTROLLER, cel.DRY_RUN_OR_SPEC_CHANGES)
                 yield self._entry(f"{name}.workloads", rules, selector, *conditions, optional=True)
 
     def _quotas(self) -> Iterator[Json]:

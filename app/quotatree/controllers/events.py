@@ -85,7 +85,7 @@ class Events(Reconciler[Series]):
                 "metadata": {"name": name},
                 "involvedObject": {
                     "apiVersion": names.API_VERSIONS[quota.kind],
-                    "kind": "HierarchicalResourceQuota" if quota.namespace else "ProjectQuota",
+                    "kind": names.KIND_NAMES[quota.kind],
                     "namespace": quota.namespace,
                     "name": quota.name,
                     "uid": tally.uid,

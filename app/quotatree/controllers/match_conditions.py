@@ -38,6 +38,7 @@ NOT_A_CONTROLLER = (
 )
 
 SPEC_CHANGES = f"request.operation == 'CREATE' || {_changed('?spec')}"
+DRY_RUN_OR_SPEC_CHANGES = f"request.?dryRun.orValue(false) || {SPEC_CHANGES}"
 QUOTA_CHANGES = f"{SPEC_CHANGES} || {_changed(_annotation(names.ENFORCEMENT))}"
 NOT_TERMINATING = "!has(oldObject.metadata.deletionTimestamp)"
 

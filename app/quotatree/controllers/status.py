@@ -51,7 +51,12 @@ class Status(Reconciler[QuotaId]):
 
     def circumstances(self) -> object:
         kinds = [(k, i.usable, i.failure, i.resource) for k, i in self.caches.counting.items()]
-        return kinds, self._coverage.kinds, self._coverage.problem
+        return (
+            kinds,
+            self._coverage.kinds,
+            self._coverage.problem,
+            self.caches.namespaces.ignored.copy(),
+        )
 
     async def reconcile(self, item: QuotaId) -> bool:
         budget = self.caches.ledger.budgets.get(item)
@@ -149,6 +154,12 @@ class Status(Reconciler[QuotaId]):
             "observedGeneration": caches.manifests[quota.id]["metadata"].get("generation", 0),
             "conditions": conditions_of(caches, self._coverage, budget, survey.unbounded_count),
         }
+        if ignored := sorted(
+            name
+            for name, claim in caches.namespaces.ignored.items()
+            if claim.parent in budget.members or (claim.project and claim.project == quota.project)
+        ):
+            status["excludedNamespaces"] = ignored
         if quota.project is None:
             return status | {"heaviestNamespaces": heaviest}
         return status | {

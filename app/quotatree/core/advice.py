@@ -26,7 +26,7 @@ def idle_keys(quota: Quota, countable: Collection[str]) -> Iterator[str]:
 
 def _better_key(key: str) -> str:
     domain, _, name = key.partition("/")
-    if key.removeprefix("count/") in keys.NEVER_COUNTED:
+    if key.removeprefix("count/") in keys.EVENTS:
         return ": Kubernetes leaves Events out of quotas"
     if ".storageclass" in domain or "storage.k8s" in domain:
         counted = "requests.storage" if "stor" in name else keys.VOLUME_CLAIMS
@@ -43,7 +43,7 @@ def _better_key(key: str) -> str:
 
 
 def _better_kind(kind: str, countable: Collection[str]) -> str:
-    resource = kind.lower().partition(".")[0]
+    resource = keys.SHORT_NAMES.get(kind, kind).lower().partition(".")[0]
     spellings = (resource, f"{resource}s", f"{resource}es")
     known = sorted(set(countable) - keys.NEVER_COUNTED)
     close = [other for other in known if other.partition(".")[0] in spellings]

@@ -1,11 +1,11 @@
 """How many of a workload's pods will fit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from quotatree.core import Json, pods
-from quotatree.core.charge import Amounts, Charge, add
+from quotatree.core.charge import Charge
 from quotatree.core.quota import Quota
 from quotatree.core.verdict import must_specify
 
@@ -22,6 +22,8 @@ class Rollout:
     running: Sequence[Charge] = ()  # The pods that it already has.
     replaces_pods: bool = False  # The template changed.
     rolling: tuple[int, int] | None = None  # maxSurge and maxUnavailable.
+    claims: Sequence[Charge] = ()  # What each pod of a StatefulSet needs besides.
+    pods_without_claims: int = 0
 
 
 class Fit(NamedTuple):
@@ -29,57 +31,82 @@ class Fit(NamedTuple):
     reason: str
 
 
-def tightest(pod: Json, rooms: Iterable[Room], freed: Sequence[Charge] = ()) -> Fit | None:
-    """Return how many such pods fit once the `freed` ones are gone, or None if any number does."""
-    cost, unspecified = pods.pod_charge(pod), pods.unspecified(pod)
+def forecast(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
+    """Return warnings if the pods will not all fit, or if their rollout is short of room."""
+    enforcing = [room for room in rooms if room.quota.enforcing]
+    if warnings := _shortage(rollout, enforcing) or _slow_rollout(rollout, enforcing):
+        return warnings
+    fit = _fit(rollout, rooms)
+    if fit and fit.pods < rollout.wanted:
+        return [
+            f"only {fit.pods} of {rollout.wanted} pods would fit "
+            f"if this were enforced: {fit.reason}"
+        ]
+    return []
+
+
+def _shortage(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
+    fit = _fit(rollout, rooms)
+    if fit is None or fit.pods >= rollout.wanted:
+        return []
+    warnings = [f"only {fit.pods} of {rollout.wanted} pods will fit: {fit.reason}"]
+    if rollout.rolling and rollout.rolling[0] and fit.pods:
+        warnings.append(f"a rolling update has no room to surge (maxSurge is {rollout.rolling[0]})")
+    return warnings
+
+
+def _slow_rollout(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
+    """Old pods go only as maxUnavailable allows. Until then the new ones need room beside them."""
+    wanted, running, extra = rollout.wanted, rollout.running, _more_pods(rollout.pod, rooms)
+    if not (extra and rollout.rolling and rollout.replaces_pods and running):
+        return []
+    surge, unavailable = rollout.rolling
+    beside = max(0, extra.pods - max(0, wanted - len(running)))
+    if beside >= surge:
+        return []
+    may_stop = max(0, len(running) - (wanted - unavailable))
+    first = _more_pods(rollout.pod, rooms, running[:may_stop]) or extra
+    effect = "it will stall" if first.pods == 0 else "it will be slower"
+    return [
+        f"the pods fit, but the rolling update has room to surge by {beside} of {surge}, "
+        f"so {effect}: {extra.reason}"
+    ]
+
+
+def _fit(rollout: Rollout, rooms: Sequence[Room]) -> Fit | None:
+    """Return how many of the pods can exist in the end, or None if any number can."""
     fits = []
+    freed = rollout.running if rollout.replaces_pods else ()
+    if more := _more_pods(rollout.pod, rooms, freed):
+        kept = len(rollout.running) - len(freed)
+        fits.append(
+            Fit(kept + more.pods, more.reason + (f", beside the {kept} that exist" if kept else ""))
+        )
+    if rollout.pods_without_claims and (
+        more := min(_fits(rollout.claims, rooms, ()), default=None)
+    ):
+        fits.append(Fit(rollout.wanted - rollout.pods_without_claims + more.pods, more.reason))
+    return min(fits, default=None)
+
+
+def _more_pods(pod: Json, rooms: Sequence[Room], freed: Sequence[Charge] = ()) -> Fit | None:
+    """Return how many more such pods fit once the `freed` ones are gone."""
+    cost, unspecified = pods.pod_charge(pod), pods.unspecified(pod)
+    for quota, _ in rooms:
+        if quota.covers(cost.traits) and (missing := must_specify(quota, unspecified)):
+            return Fit(0, f"{quota.label}: {missing}")
+    return min(_fits([cost], rooms, freed), default=None)
+
+
+def _fits(costs: Sequence[Charge], rooms: Sequence[Room], freed: Sequence[Charge]) -> Iterator[Fit]:
     for quota, used in rooms:
-        if not quota.covers(cost.traits):
-            continue
-        label = quota.label if quota.enforcing else f"{quota.label} (warn only)"
-        if missing := must_specify(quota, unspecified):
-            fits.append(Fit(0, f"{label}: {missing}"))
-            continue
-        returned: Amounts = {}
-        for charge in freed:
-            if quota.covers(charge.traits):
-                add(returned, charge.amounts)
+        needed, returned = quota.sum(costs), quota.sum(freed)
         for limit in quota.limits:
-            if each := cost.amounts.get(limit.key):
+            if each := needed.get(limit.key):
                 taken = max(0, used.get(limit.key, 0) - returned.get(limit.key, 0))
                 left = max(0, limit.hard - taken)
                 reason = (
-                    f"{label} has {limit.written}={limit.show(left)} left of "
+                    f"{quota.label} has {limit.written}={limit.show(left)} left of "
                     f"{limit.show(limit.hard)}, and each pod needs {limit.show(each)}"
                 )
-                fits.append(Fit(left // each, reason))
-    return min(fits, key=lambda fit: fit.pods, default=None)
-
-
-def forecast(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
-    """Return warnings if the pods will not all fit, or if their rollout is short of room."""
-    wanted, running = rollout.wanted, rollout.running
-    extra = tightest(rollout.pod, rooms)
-    if extra is None:
-        return []
-    fit = Fit(len(running) + extra.pods, extra.reason)
-    if rollout.replaces_pods:
-        fit = tightest(rollout.pod, rooms, running) or fit
-    surge, unavailable = rollout.rolling or (0, 0)
-    warnings = []
-    if fit.pods < wanted:
-        warnings.append(f"only {fit.pods} of {wanted} pods will fit: {fit.reason}")
-        if surge:
-            warnings.append(f"a rolling update has no room to surge (maxSurge is {surge})")
-    elif rollout.replaces_pods and running and surge:
-        # Old pods go only as maxUnavailable allows; until then the new ones need room beside them.
-        beside = max(0, extra.pods - max(0, wanted - len(running)))
-        if beside < surge:
-            may_stop = max(0, len(running) - (wanted - unavailable))
-            first = tightest(rollout.pod, rooms, running[:may_stop]) or extra
-            effect = "it will stall" if first.pods == 0 else "it will be slower"
-            warnings.append(
-                f"all {wanted} pods fit, but the rolling update has room to surge by {beside} of "
-                f"{surge} pods, so {effect}: {extra.reason}"
-            )
-    return warnings
+                yield Fit(left // each, reason)

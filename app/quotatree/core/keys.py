@@ -17,7 +17,8 @@ NAMESPACES = "namespaces"
 
 STORAGE_CLASS = ".storageclass.storage.k8s.io/"
 DEVICE_CLASS = ".deviceclass.resource.k8s.io/devices"
-NEVER_COUNTED = frozenset({"events", "events.events.k8s.io"})
+EVENTS = frozenset({"events", "events.events.k8s.io"})
+NEVER_COUNTED = EVENTS | {NAMESPACES}
 
 COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _BARE_COUNTS = (
@@ -32,6 +33,16 @@ _SERVICE_KEYS = ("services.nodeports", "services.loadbalancers")
 _POD_KEYS = (PODS, *(f"{side}.{name}" for side in ("requests", "limits") for name in COMPUTE))
 WHOLE_NUMBERS = frozenset({PODS, *_BARE_COUNTS, *_SERVICE_KEYS})
 STANDARD = WHOLE_NUMBERS | {*COMPUTE, *_POD_KEYS, "requests.storage"}
+
+# kubectl's, for suggesting the right key. No key accepts them, but for `pvc` in a ProjectQuota.
+SHORT_NAMES = {
+    "cm": "configmaps",
+    "deploy": "deployments.apps",
+    "po": PODS,
+    "pvc": VOLUME_CLAIMS,
+    "sts": "statefulsets.apps",
+    "svc": SERVICES,
+}
 
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")

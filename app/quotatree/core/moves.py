@@ -87,3 +87,18 @@ def bad_deletion(tree: Tree, name: str) -> str | None:
     if len(children) > _NAMED_CHILDREN:
         named += f" and {len(children) - _NAMED_CHILDREN} more"
     return f'namespace "{name}" still has children: {named}; delete or move them first'
+
+
+def stranded(ledger: Ledger, name: str) -> dict[Budget, str]:
+    """Return each HRQ that deleting a namespace would free too early, with a descendant to blame.
+
+    A finalizer can keep a terminating child and its objects for ever, and without its parent it
+    would be in no tree.
+    """
+    above = ledger.budgets_in(ledger.tree.lineage(name)[1:])
+    return {
+        budget: descendant
+        for descendant in (ledger.tree.subtree(name)[1:] if above else ())
+        for budget in above
+        if budget.quota.keys & ledger.account(descendant).used(budget.quota).keys()
+    }

@@ -14,6 +14,11 @@ API_VERSIONS = {
     HNC_HRQS: f"{HNC_GROUP}/v1alpha2",
     PROJECT_QUOTAS: f"{PROJECT_GROUP}/v1",
 }
+KIND_NAMES = {
+    HRQS: "HierarchicalResourceQuota",
+    HNC_HRQS: "HierarchicalResourceQuota",
+    PROJECT_QUOTAS: "ProjectQuota",
+}
 
 PARENT = "quotatree.io/parent"
 GOVERNED = "quotatree.io/governed"

@@ -42,7 +42,6 @@ def _parent_by_other_tools(metadata: Json) -> str | None:
     return anchor if is_namespace_name(anchor) else labels.get(names.ACCURATE_PARENT) or None
 
 
-def is_selected(namespace: Json) -> bool:
-    """Whether the namespace's labels make the API server send us its requests."""
-    labels = namespace["metadata"].get("labels") or {}
-    return any(label in labels for label in names.SELECTING_LABELS)
+def selecting_labels(namespace: Json) -> set[str]:
+    """Return those of its labels that make the API server send us the namespace's requests."""
+    return set(names.SELECTING_LABELS).intersection(namespace["metadata"].get("labels") or ())

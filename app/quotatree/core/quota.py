@@ -1,10 +1,12 @@
 """A quota of any kind, read from its manifest."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from quotatree.core import Json, keys, names, quantity, scopes
+from quotatree.core.charge import Amounts, Charge, add
 from quotatree.core.scopes import Scope, Traits
 from quotatree.core.validation import problem_with_limit, spelled_out
 
@@ -56,7 +58,9 @@ class Quota:
         """The quota in few words, for warnings."""
         if self.project is not None:
             return f"ProjectQuota {self.id.name}"
-        kind = "ResourceQuota" if self.id.kind == keys.RESOURCE_QUOTAS else "HRQ"
+        kind = {keys.RESOURCE_QUOTAS: "ResourceQuota", names.HNC_HRQS: "HNC HRQ"}.get(
+            self.id.kind, "HRQ"
+        )
         return f"{kind} {self.id.namespace}/{self.id.name}"
 
     def same_sums(self, other: "Quota") -> bool:
@@ -71,6 +75,14 @@ class Quota:
         if self.project is not None:
             return traits.scope == self.scope
         return scopes.matches(self.scope, traits)
+
+    def sum(self, charges: Iterable[Charge]) -> Amounts:
+        """Add up those charges that the quota covers."""
+        total: Amounts = {}
+        for charge in charges:
+            if self.covers(charge.traits):
+                add(total, charge.amounts)
+        return total
 
 
 def read_quota(kind: str, obj: Json, project_label: str = names.DEFAULT_PROJECT_LABEL) -> Quota:

@@ -56,9 +56,7 @@ def problem_with_limit(key: str, value: object) -> str | None:
     if not keys.is_qualified(key):
         return "must be NAME or DOMAIN/NAME, where NAME is up to 63 letters, digits, - _ or ."
     if "/" not in key and not keys.is_standard(key):
-        close = get_close_matches(key.lower(), sorted(keys.STANDARD), n=1, cutoff=0.75)
-        hint = f"did you mean {close[0]}?" if close else "count a kind with count/RESOURCE.GROUP"
-        return f"must be a standard quota key or hold a slash; {hint}"
+        return f"must be a standard quota key or hold a slash; {_hint(key.lower())}"
     try:
         amount = quantity.parse(value)
     except quantity.QuantityError as error:
@@ -68,6 +66,19 @@ def problem_with_limit(key: str, value: object) -> str | None:
     if amount % quantity.ONE and (key in keys.WHOLE_NUMBERS or keys.is_extended(key)):
         return f"{quoted(value)} must be a whole number"
     return None
+
+
+def _hint(key: str) -> str:
+    name = key.removeprefix("requests.").removeprefix("limits.")
+    meant = keys.SHORT_NAMES.get(name) or {"storage": "requests.storage"}.get(name)
+    if "gpu" in name:
+        meant = "requests.nvidia.com/gpu"
+    elif name.startswith("hugepages-"):
+        meant = "requests.hugepages-SIZE"
+    elif meant and not keys.is_standard(meant):
+        meant = f"count/{meant}"
+    close = [meant] if meant else get_close_matches(key, sorted(keys.STANDARD), n=1, cutoff=0.75)
+    return f"did you mean {close[0]}?" if close else "count a kind with count/RESOURCE.GROUP"
 
 
 def _scope_problems(spec: Json, hard: list[str]) -> Iterator[Problem]:

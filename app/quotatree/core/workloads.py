@@ -2,12 +2,14 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from quotatree.core import Json, pods, quantity
 from quotatree.core.charge import Charge
 
 KINDS = ("deployments.apps", "statefulsets.apps", "replicasets.apps", "jobs.batch")
+
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 def wanted_pods(kind: str, workload: Json) -> int:
@@ -96,3 +98,33 @@ def defaulted_pod(spec: Json, limit_ranges: Iterable[Json]) -> Json:
         for side, fallback in defaults.items():
             container["resources"][side] = fallback | container["resources"][side]
     return {"metadata": {}, "spec": spec}
+
+
+def missing_claims(
+    name: str, spec: Json, wanted: int, existing: Collection[str]
+) -> Iterator[tuple[Json, int]]:
+    """Yield each claim template of a StatefulSet, with how many of its claims do not exist yet."""
+    first = (spec.get("ordinals") or {}).get("start", 0)
+    for template in spec.get("volumeClaimTemplates") or ():
+        prefix = f"{template['metadata']['name']}-{name}-"
+        ordinals = (claim.removeprefix(prefix) for claim in existing if claim.startswith(prefix))
+        yield (
+            template,
+            wanted - sum(n.isdecimal() and first <= int(n) < first + wanted for n in ordinals),
+        )
+
+
+def default_class(storage_classes: Iterable[Json]) -> str | None:
+    marked = [
+        (metadata.get("creationTimestamp", ""), str(metadata["name"]))
+        for metadata in (storage_class["metadata"] for storage_class in storage_classes)
+        if (metadata.get("annotations") or {}).get(_DEFAULT_CLASS) == "true"
+    ]
+    return max(marked)[1] if marked else None
+
+
+def with_class(claim: Json, storage_class: str | None) -> Json:
+    """Return a claim with this storage class, unless it names one itself."""
+    if claim["spec"].get("storageClassName") is not None:
+        return claim
+    return claim | {"spec": claim["spec"] | {"storageClassName": storage_class}}

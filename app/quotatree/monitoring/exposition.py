@@ -73,7 +73,7 @@ class Exposition:
         name, project = self._name_of(quota), quota.project
         metric = metrics.HIERARCHICAL_QUOTA if project is None else metrics.PROJECT_QUOTA
         who = (
-            "HierarchicalResourceQuota" if project is None else "ProjectQuota",
+            names.KIND_NAMES[quota.id.kind],
             quota.id.namespace,
             name,
         )

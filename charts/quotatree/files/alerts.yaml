@@ -24,7 +24,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.kind }} {{ $labels.name }} is over its limit for {{ $labels.resource }}, which can no longer grow."
+          summary: "{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is over its limit for {{ $labels.resource }}."
       - alert: QuotatreeUnboundedMember
         expr: max by (project, name) (quotatree_project_unbounded_namespaces) > 0
         for: 1h

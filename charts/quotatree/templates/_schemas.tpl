@@ -59,6 +59,10 @@ summary:
 namespaceCount:
   description: How many namespaces the quota covers.
   type: integer
+excludedNamespaces:
+  description: Namespaces that are labelled as members, but that quotatree leaves alone.
+  type: array
+  items: {type: string}
 observedGeneration: {type: integer, format: int64}
 conditions:
   type: array

@@ -1,5 +1,6 @@
 """What applying a manifest would add and remove, with what Kubernetes then creates for it."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,9 @@ from quotatree.cluster import resources
 from quotatree.cluster.kubectl import Kubectl
 from quotatree.core import Json, keys, pods, workloads
 from quotatree.core.charge import Charge
-from quotatree.core.charges import STORAGE_CLASS_ANNOTATION, charge_of
+from quotatree.core.charges import charge_of
 
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class HiddenError(Exception):
@@ -76,8 +77,13 @@ class Demands:
     def _workload(self, manifest: Manifest, limited: frozenset[str]) -> Iterator[Demand]:
         kind, namespace = manifest.kind, manifest.namespace
         old = self._live(kind, namespace).get(manifest.name)
-        # Where a manifest leaves the count to an autoscaler, applying it keeps the live one.
-        kept = {"replicas": old["spec"].get("replicas")} if old else {}
+        # A manifest that leaves the count to an autoscaler keeps the live one, unless the last
+        # manifest stated it: then applying resets it.
+        annotations = old["metadata"].get("annotations") or {} if old else {}
+        stated_before = "replicas" in json.loads(annotations.get(_LAST_APPLIED, "{}")).get(
+            "spec", ()
+        )
+        kept = {"replicas": old["spec"].get("replicas")} if old and not stated_before else {}
         spec = kept | manifest.obj["spec"]
         wanted = workloads.wanted_pods(kind, {"spec": spec, "status": (old or {}).get("status")})
         if keys.PODS in limited:
@@ -93,14 +99,11 @@ class Demands:
         if kind == "deployments.apps" and old is None:
             yield Demand(namespace, charge_of("replicasets.apps", {}), 1)
         if keys.VOLUME_CLAIMS in limited:
-            first = (spec.get("ordinals") or {}).get("start", 0)
-            for template in spec.get("volumeClaimTemplates") or ():
-                prefix = f"{template['metadata']['name']}-{manifest.name}-"
-                claims = self._live(keys.VOLUME_CLAIMS, namespace)
-                ordinals = (name.removeprefix(prefix) for name in claims if name.startswith(prefix))
-                existing = sum(n.isdecimal() and first <= int(n) < first + wanted for n in ordinals)
-                charge = charge_of(keys.VOLUME_CLAIMS, self._claim(template, None))
-                yield Demand(namespace, charge, wanted - existing)
+            existing = self._live(keys.VOLUME_CLAIMS, namespace)
+            for template, count in workloads.missing_claims(manifest.name, spec, wanted, existing):
+                yield Demand(
+                    namespace, charge_of(keys.VOLUME_CLAIMS, self._claim(template, None)), count
+                )
 
     def _pods(self, namespace: str, spec: Json, times: int) -> Demand:
         ranges = self._live("limitranges", namespace) | {
@@ -115,24 +118,10 @@ class Demands:
 
     def _claim(self, claim: Json, old: Json | None) -> Json:
         """Fill in the storage class that the claim has, or would get by default."""
-        spec, annotations = claim["spec"], claim["metadata"].get("annotations") or {}
-        if spec.get("storageClassName") is not None or STORAGE_CLASS_ANNOTATION in annotations:
-            return claim
         if old:
-            return claim | {
-                "spec": spec | {"storageClassName": old["spec"].get("storageClassName")}
-            }
-        classes = (
-            found["metadata"]
-            for found in self._inventory.objects("storageclasses.storage.k8s.io") or ()
-        )
-        defaults = [
-            found
-            for found in classes
-            if (found.get("annotations") or {}).get(_DEFAULT_CLASS) == "true"
-        ]
-        newest: Json = max(defaults, key=lambda found: found["creationTimestamp"], default={})
-        return claim | {"spec": spec | {"storageClassName": newest.get("name")}}
+            return workloads.with_class(claim, old["spec"].get("storageClassName"))
+        classes = self._inventory.objects("storageclasses.storage.k8s.io") or ()
+        return workloads.with_class(claim, workloads.default_class(classes))
 
 
 def of_new_namespace(name: str) -> list[Demand]:

@@ -14,7 +14,7 @@ def report(view: View, name: str) -> Json:
     notes, project, natives = view.blind_spots(lineage), tree.project(name), view.natives(name)
     if natives is None:
         notes.append(f'you may not read the ResourceQuotas in "{name}", so more limits may apply')
-    if project and not view.sees_projects:
+    if project and not view.read_project(project):
         notes.append(f'you may not read ProjectQuotas, so project "{project}" may have caps')
     if lineage[-1] not in view.unreadable and (flaw := tree.flaw(name)):
         notes.append(flaw[1])

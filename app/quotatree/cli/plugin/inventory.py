@@ -71,8 +71,5 @@ class Inventory:
             found = self.objects_in(kind, namespaces)
             if found is None:
                 return None
-            for obj in found:
-                charge = charge_of(kind, obj)
-                if quota.covers(charge.traits):
-                    add(total, charge.amounts)
+            add(total, quota.sum(charge_of(kind, obj) for obj in found))
         return total

@@ -100,6 +100,8 @@ def _run(args: argparse.Namespace) -> tuple[Json, Callable[[Screen, Json], None]
         flags = [f"--filename={name}" for name in args.filename] + ["--recursive"] * args.recursive
         flags += [f"--namespace={namespace}"] if namespace else []
         return check.report(kubectl, list(kubectl.manifests(*flags))), check.draw
+    if args.command in ("describe", "move") and given.get("all_namespaces"):
+        raise SetupError(f"{args.command} takes one namespace; tree -A shows them all")
     view = View(kubectl)
     if args.command == "tree":
         return tree.report(view, args.name or namespace), tree.draw

@@ -100,7 +100,7 @@ def draw(screen: Screen, report: Json) -> None:
     if rows:
         screen.table(["", "QUOTA", "KEY", "BEFORE", "AFTER", "LIMIT", ""], rows)
     else:
-        screen.lines(["No quota that you may read is affected."])
+        screen.lines(["No quota is affected, as far as you can see."])
     where = f"under {report['parent']}" if report["parent"] else "out of its tree"
     if report["allowed"]:
         screen.lines(

@@ -5,21 +5,21 @@ from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
 from quotatree.cli.plugin.view import Standing, View
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json, keys
-from quotatree.core.charge import Amounts, Charge, add
+from quotatree.core.charge import Charge
 from quotatree.core.charges import charge_of
 from quotatree.core.native import unbounded_keys
 from quotatree.core.validation import quoted
 
 
 def report(view: View, name: str | None, namespace: str | None) -> Json:
-    if not view.sees_projects:
-        raise SetupError("you may not list projectquotas.auth.alauda.io at the cluster scope")
     if namespace and not name:
         lineage = view.look_up(namespace)
         if (name := view.ledger.tree.project(namespace)) is None:
             raise SetupError(
-                "; ".join([f'namespace "{namespace}" shows no project', *view.blind_spots(lineage)])
+                "; ".join([f'namespace "{namespace}" is in no project', *view.blind_spots(lineage)])
             )
+    if not (view.read_project(name) if name else view.sees_projects):
+        raise SetupError("you may not list projectquotas at the cluster scope, or get this one")
     standings = [
         standing
         for quota_id, standing in sorted(view.standings.items())
@@ -57,10 +57,7 @@ def _members(view: View, inventory: Inventory, standing: Standing) -> list[Json]
         allocations[obj["metadata"]["namespace"]].append(charge_of(keys.RESOURCE_QUOTAS, obj))
     rows = []
     for member, charges in allocations.items():
-        total: Amounts = {}
-        for charge in charges:
-            if quota.covers(charge.traits):
-                add(total, charge.amounts)
+        total = quota.sum(charges)
         allocated = {x.written: x.show(total[x.key]) for x in quota.limits if x.key in total}
         rows.append(
             {

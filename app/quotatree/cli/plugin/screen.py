@@ -1,5 +1,7 @@
 """Text for a terminal or a pipe. Nothing that a user wrote is taken as markup or an escape."""
 
+import io
+import sys
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -53,6 +55,8 @@ def aligned(rows: Sequence[Sequence[Cell]]) -> list[Text]:
 
 class Screen:
     def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # As kubectl writes, whatever the locale.
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
     def lines(self, lines: Iterable[Cell]) -> None:

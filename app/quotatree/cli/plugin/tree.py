@@ -6,7 +6,7 @@ from rich.text import Text
 
 from quotatree.cli.plugin.screen import Cell, Screen, aligned, bar, remarks, styled
 from quotatree.cli.plugin.view import View
-from quotatree.core import Json
+from quotatree.core import Json, names
 
 
 def report(view: View, start: str | None) -> Json:
@@ -37,7 +37,8 @@ def report(view: View, start: str | None) -> Json:
             "hidden": name in view.hidden or name in view.unreadable,
             "project": placed.project if placed else None,
             "limits": [
-                s.row(limit) | {"name": s.quota.id.name}
+                s.row(limit)
+                | {"name": s.quota.id.name + " (HNC)" * (s.quota.id.kind == names.HNC_HRQS)}
                 for s in standings
                 for limit in s.quota.limits
             ],

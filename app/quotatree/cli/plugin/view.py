@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from quotatree.cluster import resources
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.cluster.kubectl import Kubectl, in_parallel
 from quotatree.core import Json, keys, names, scopes
 from quotatree.core.ledger import Ledger
-from quotatree.core.placement import is_namespace_name, placement_of
+from quotatree.core.placement import Placement, is_namespace_name, placement_of
 from quotatree.core.quantity import parse
 from quotatree.core.quota import Limit, Quota, QuotaId, read_quota
 
@@ -37,10 +38,16 @@ class Standing:
         }
 
     def troubles(self) -> list[str]:
+        label = self.quota.label
+        if not self.status:
+            return [f"{label} has no status yet, so its use is unknown"]
         return [
-            f"{self.quota.label} is not Ready: {condition.get('message')}"
+            f"{label} is not Ready: {condition.get('message')}"
             for condition in self.status.get("conditions") or ()
             if condition.get("type") == "Ready" and condition.get("status") != "True"
+        ] + [
+            f'"{name}" is excluded from quotatree, so its label does not put it under {label}'
+            for name in self.status.get("excludedNamespaces") or ()
         ]
 
 
@@ -91,6 +98,24 @@ class View:
         quota = read_quota(kind, manifest, self.project_label)
         self.standings[quota.id] = standing_of(quota, manifest)
         self.ledger.put_quota(quota)
+        for name in self.standings[quota.id].status.get("excludedNamespaces") or ():
+            self.ledger.observe_namespace(name, "", 0, Placement())
+
+    def read_project(self, name: str) -> bool:
+        """Return whether the project's caps can be seen. A tenant may get just its own by name."""
+        if self.sees_projects:
+            return True
+        try:
+            found = self.kubectl.get(
+                resources.QUOTAS[names.PROJECT_QUOTAS].path(name=quote(name, safe=""))
+            )
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return False
+        if found:
+            self.put_quota(names.PROJECT_QUOTAS, found)
+        return found is not None
 
     def look_up(self, name: str, *, must_exist: bool = True) -> list[str]:
         """Read a namespace, its ancestors and their quotas, if allowed. Return the lineage."""
