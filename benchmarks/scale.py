@@ -16,6 +16,7 @@ _SPINE = [f"level-{n}" for n in range(8)]  # Below it come groups, and below tho
 _GROUPS = 10
 _PODS_EACH = 15
 _STARTS = 3
+_SETTLE_SECONDS = 12  # For the largest tree's status to finish following the creates before.
 # The others would only keep more copies of every pod on this one machine.
 _CONTROLLERS = ("serviceaccount-controller", "resourcequota-controller")
 
@@ -46,6 +47,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
             replica = bench.start()
             starts.append((time.perf_counter() - began, listed))
         large = await _decision_times(bench, replica, sizes)
+        await asyncio.sleep(_SETTLE_SECONDS)
         changes = [await _change_limit(bench, "group-0", _leaves(0, sizes)) for _ in range(_STARTS)]
         _, few_writes = await _change_limit(bench, "other", few)
         stalls = await _stalls(bench, replica)

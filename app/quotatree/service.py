@@ -84,7 +84,7 @@ async def _check_installed(client: Client, settings: Settings) -> None:
         try:
             await client.request("GET", path, {"limit": "1"})
         except ApiError as error:
-            missing = f"{what} does not exist: install the chart first"
+            missing = f"{what} does not exist: install the chart first, or helm upgrade it"
             raise SetupError(missing if error.code == 404 else str(error)) from error
 
 
@@ -113,12 +113,18 @@ class _Service:
             return "stopping"
         if self._webhook is None or not self._webhook.started:
             return "waiting for a certificate" if self._caches.loaded else "loading caches"
-        return None if self._lease.connected else "cut off from the API server"
+        if not self._lease.connected:
+            return "cut off from the API server"
+        return None if self._caches.current else "cannot watch namespaces or quotas"
 
     def _stop(self) -> None:
         self._stopping = True
         if self._webhook:
             self._webhook.should_exit = True
+            # As the port closes. Draining comes after, and one dead peer can make that take long.
+            asyncio.get_running_loop().call_later(
+                self._settings.shutdown_seconds, self._lease.resign
+            )
 
     async def run(self) -> None:
         settings, caches, identity = self._settings, self._caches, self._identity
@@ -143,10 +149,10 @@ class _Service:
                 await until(lambda: identity.serving or self._stopping, math.inf)
             if not self._stopping:
                 await self._serve_reviews(webhook_socket)
+            self._lease.resign()
+            await until(lambda: not self._lease.in_term, settings.lease_seconds)
             for task in self._tasks:
                 task.cancel()
-            await asyncio.wait(self._tasks)
-            await self._lease.release()
             monitoring.should_exit = True
 
     def _start(self, group: asyncio.TaskGroup, *work: Coroutine[Any, Any, None]) -> None:

@@ -4,7 +4,6 @@ import json
 import random
 import socket
 import ssl
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +11,7 @@ from quotatree.admission.app import ENDPOINTS
 from quotatree.admission.bodies import MAX_BODY
 from tests.support import manifests as m
 from tests.support.api import at_once, codes, ok
-from tests.support.fleet import metric
+from tests.support.fleet import metric, peak_memory
 from tests.support.reviews import key_and_tls, post, review
 
 
@@ -106,13 +105,9 @@ def test_headers_that_never_end_are_cut_off(api, service, child):
 
 
 def test_many_large_bodies_stay_under_a_memory_cap(api, service, child):
-    def peak():
-        status = Path(f"/proc/{service.process.popen.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
-    before, body = peak(), b" " * MAX_BODY
+    before, body = peak_memory(service), b" " * MAX_BODY
     assert set(codes(at_once(lambda _: post(api, service.port, body), range(48), 24))) <= {400, 429}
-    assert peak() - before < 12 * MAX_BODY
+    assert peak_memory(service) - before < 12 * MAX_BODY
 
 
 def test_a_review_of_seven_mib_gets_its_verdict(api, service, child):

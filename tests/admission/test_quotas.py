@@ -6,7 +6,7 @@ import pytest
 
 from quotatree.core import names
 from tests.support import manifests as m
-from tests.support.api import ok, refusal, unique, warnings
+from tests.support.api import at_once, codes, ok, refusal, unique, warnings
 
 
 @pytest.mark.parametrize(
@@ -67,18 +67,27 @@ def test_a_limit_looser_than_an_ancestors_gets_a_warning(api):
     ]
 
 
-@pytest.mark.parametrize(
-    ("key", "most", "said"),
-    [
-        ("requests.example.com/r{}", 1000, "at most 1000 keys"),
-        ("count/k{}.example.com", 200, "at most 200 different kinds"),
-    ],
-)
-def test_limits_on_size(api, key, most, said):
+def test_a_quota_has_at_most_a_thousand_keys(api):
     home = api.namespace()
-    fitting, too_many = ({key.format(n): "1" for n in range(count)} for count in (most, most + 1))
+    fitting, too_many = (
+        {f"requests.example.com/r{n}": "1" for n in range(count)} for count in (1000, 1001)
+    )
     ok(api.create(m.hrq(fitting), home, dry_run=True))
-    assert said in refusal(api.create(m.hrq(too_many), home), 422)
+    assert "at most 1000 keys" in refusal(api.create(m.hrq(too_many), home), 422)
+
+
+def test_made_up_kinds_are_bounded_and_block_no_real_one(fleet, admin):
+    fleet.start()
+    home = admin.namespace()
+
+    def hog(number):
+        return admin.create(
+            m.hrq({f"count/k{n}.g{number}.example.com": "1" for n in range(25)}, f"q{number}"), home
+        )
+
+    assert codes(at_once(hog, range(12))) == {201: 4, 422: 8}
+    _, _, a, _ = admin.tree({"count/cronjobs.batch": "1", "secrets": "0"})
+    refusal(admin.create(m.secret(), a))
 
 
 def test_an_empty_quota_is_valid(api):

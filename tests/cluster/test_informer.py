@@ -7,7 +7,7 @@ import pytest
 from quotatree.cluster.listing import PAGE_SIZE
 from tests.support import manifests as m
 from tests.support.api import at_once, codes, eventually, ok, refusal, unique
-from tests.support.fleet import Load, metric
+from tests.support.fleet import Load, metric, peak_memory
 
 
 @pytest.fixture
@@ -137,6 +137,22 @@ def test_a_restart_with_a_slow_list_is_unready_and_never_publishes_zero(
     restarted.wait_until_ready()
     refusal(admin.create(m.config_map(), a))
     assert admin.writes_since(full) == 0
+
+
+def test_large_objects_are_listed_in_small_pages(fleet, admin):
+    replica = fleet.start()
+    org = admin.namespace()
+    annotated = {"annotations": {"large": "x" * 250_000}}
+    at_once(
+        lambda _: admin.make(m.manifest("v1", "ServiceAccount", metadata=annotated), org),
+        range(400),
+        4,
+    )
+    before = peak_memory(replica)
+    quota = admin.enforce(m.hrq({"count/serviceaccounts": "1000"}), org)
+    assert quota["status"]["used"] == {"count/serviceaccounts": "401"}
+    assert peak_memory(replica) - before < 400 * 250_000
+    ok(admin.delete(m.namespace(org)))
 
 
 def test_only_limited_kinds_are_watched(replica, faults, admin):

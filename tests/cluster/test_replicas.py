@@ -1,6 +1,8 @@
 """Two real processes, steady load, and a tight cap."""
 
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -14,7 +16,7 @@ from quotatree.sandbox.process import free_port
 from tests.support import manifests as m
 from tests.support.api import Api, at_once, codes, eventually, ok, refusal
 from tests.support.fleet import Fleet, Load, metric
-from tests.support.reviews import post, review
+from tests.support.reviews import key_and_tls, post, review
 
 CAP, WRITERS = 10, 6
 
@@ -63,6 +65,31 @@ def test_a_rolling_restart_fails_no_request(leader, standby, fleet, admin):
             load.see_creates()
     assert load.errors == []
     assert_exact(admin, quota, load)
+
+
+def test_a_dead_peer_does_not_hold_up_the_handover(fleet, admin):
+    old, new = fleet.start(), fleet.start()
+    _, _, a, _ = admin.tree({"secrets": "1"})
+    plain = socket.create_connection(("127.0.0.1", old.port))
+    with key_and_tls(admin)[1].wrap_socket(plain, server_hostname="127.0.0.1"):  # It never reads.
+        fleet.take_out(old)
+        old.process.popen.terminate()
+        eventually(fleet.leader, new)
+        admin.make(m.secret(), a)
+        assert old.process.popen.poll() is None
+
+
+def test_a_leader_whose_watch_keeps_failing_makes_way(fleet, admin, faults):
+    blind, other = fleet.start(server=faults.url), fleet.start()
+    _, _, a, _ = admin.tree({"secrets": "1"})
+    faults.failing.add("namespaces")
+    faults.cut("namespaces")
+    eventually(fleet.leader, other, seconds=90)
+    assert not blind.get("/readyz")
+    assert codes(admin.create(m.secret(), a) for _ in range(2)) == {201: 1, 403: 1}
+    faults.failing.clear()
+    blind.wait_until_ready()
+    fleet.stop_all()
 
 
 def test_a_leader_that_stops_passes_its_holds_on(fleet, admin):
@@ -181,6 +208,29 @@ def test_a_restarted_api_server(programs):
                 admin.used_becomes(quota, {"configmaps": str(CAP)})
             assert load.count() == CAP
             assert all(replica.get("/readyz") for replica in fleet.replicas)
+
+
+def test_a_restored_etcd(own_plane):
+    release.install(own_plane)
+    data, backup = own_plane.folder / "etcd", own_plane.folder / "backup"
+    with Fleet(own_plane) as fleet, Api(own_plane) as admin:
+        fleet.start()
+        quota, _, a, _ = admin.tree({"secrets": "300"})
+        own_plane.etcd.popen.send_signal(signal.SIGSTOP)
+        shutil.copytree(data, backup)
+        own_plane.etcd.popen.send_signal(signal.SIGCONT)
+        at_once(lambda _: admin.make(m.secret(), a), range(300), 8)
+        admin.used_becomes(quota, {"secrets": "300"})
+        for process in (own_plane.controller_manager, own_plane.api_server, own_plane.etcd):
+            process.kill()
+        shutil.rmtree(data)
+        backup.rename(data)
+        own_plane.start_etcd()
+        own_plane.start_api_server()
+        eventually(lambda: admin.create(m.secret(), a).status_code, 201)
+        admin.used_becomes(quota, {"secrets": "1"})
+        _, _, b, _ = admin.tree({"secrets": "0"})
+        refusal(admin.create(m.secret(), b))
 
 
 def test_the_process_exits_when_a_task_dies(fleet, plane):

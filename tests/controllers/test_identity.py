@@ -5,8 +5,9 @@ import time
 
 from quotatree.controllers.credentials import issue
 from tests.support import manifests as m
-from tests.support.api import eventually
+from tests.support.api import eventually, ok
 from tests.support.fleet import Load
+from tests.support.reviews import post, review
 
 
 def served(replica):
@@ -60,10 +61,15 @@ def mount(folder):
 def test_a_mounted_one_is_reloaded(fleet, admin, tmp_path):
     folder = tmp_path / "tls"
     first = mount(folder)
-    replicas = [fleet.start(f"--tls-dir={folder}") for _ in range(2)]
+    without = fleet.start()
     _, _, *children = admin.tree({"configmaps": "10"})
-    assert [served(replica) for replica in replicas] == [first] * 2
+    replicas = [fleet.start(f"--tls-dir={folder}") for _ in range(2)]
+    for replica in replicas:  # The leader knows nothing of this CA, so they must not use it yet.
+        ok(post(admin, replica.port, review(m.config_map(), children[0], dryRun=True)))
+    fleet.take_out(without)
+    without.process.stop()
     with Load(admin, children) as load:
+        eventually(lambda: [served(replica) for replica in replicas], [first] * 2)
         second = mount(folder)
         eventually(lambda: [served(replica) for replica in replicas], [second] * 2)
         (folder / "tls.key").write_text("half written")

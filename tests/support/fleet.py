@@ -1,8 +1,10 @@
 """Replicas of the service behind one address, and steady load on them."""
 
+import signal
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 
@@ -46,7 +48,9 @@ class Fleet:
 
     def stop_all(self):
         for replica in self.replicas:
-            replica.process.stop()
+            if replica.process.popen.poll() is None:
+                replica.process.stop()
+                assert replica.process.popen.returncode != -signal.SIGKILL, "it did not stop"
         self.replicas, self.front.backends = [], []
 
     def leader(self):
@@ -65,6 +69,11 @@ def metric(replica, name, **labels):
         and all(f'{k}="{v}"' in sample for k, v in labels.items())
     ]
     return sum(found) if found else None
+
+
+def peak_memory(replica):
+    status = Path(f"/proc/{replica.process.popen.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
 class Load:

@@ -7,6 +7,7 @@ from typing import Self
 
 import aiohttp
 
+from quotatree.cluster.connection import trusting
 from quotatree.cluster.lease import Lease
 
 FORWARDED = "x-quotatree-forwarded"
@@ -47,9 +48,7 @@ class Forwarder:
     async def _call(self, url: str, body: bytes) -> tuple[int, bytes] | None:
         bundle = self._ca_bundle()
         if self._tls is None or self._tls[0] != bundle:
-            context = ssl.create_default_context(cadata=bundle)
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # As the API server checks them.
-            self._tls = (bundle, context)
+            self._tls = (bundle, trusting(bundle))
         headers = {FORWARDED: "1", "content-type": "application/json"}
         try:
             async with self._session.post(

@@ -1,5 +1,6 @@
 """`/validate/hierarchicalresourcequotas` and `/validate/projectquotas`: the quotas themselves."""
 
+import time
 from collections.abc import Iterator
 
 from quotatree.admission.context import Context
@@ -7,12 +8,15 @@ from quotatree.admission.review import Answer, MalformedError, Request, reading,
 from quotatree.cluster.shapes import WHOLE
 from quotatree.core import Json, advice, keys, names
 from quotatree.core.charge import Amounts, add
+from quotatree.core.holds import HOLD_SECONDS
 from quotatree.core.ledger import Ledger
 from quotatree.core.quota import Quota, read_quota
 from quotatree.core.validation import Problem, problems_with, quoted
 
 _MAX_KEYS = 1000  # Every verdict under a quota looks at each of its keys.
-_MAX_KINDS = 200  # Across the cluster. Each costs a watch, and room in the webhook configuration.
+# Across the cluster. Each limited kind costs a watch and room in the webhook configuration. Those
+# that exist are bounded by the cluster, and are never refused on another tenant's account.
+_MAX_ABSENT_KINDS = 100
 
 
 async def review(context: Context, request: Request) -> Answer:
@@ -33,17 +37,18 @@ async def review(context: Context, request: Request) -> Answer:
             f'"{request.namespace}" is excluded from quotatree, so nothing there can be limited'
         )
         problems.append(Problem("metadata.namespace", message))
-    if len(caches.limited | quota.kinds - {keys.RESOURCE_QUOTAS}) > max(
-        _MAX_KINDS, len(caches.limited)
-    ):
-        message = f"a cluster's HRQs may limit at most {_MAX_KINDS} different kinds in all"
-        problems.append(Problem("spec.hard", message))
     if problems:
         return _invalid(request, manifest, problems)
     caches.look_for_quota_kind(kind)  # Its CRD may be new.
     if not quota.kinds <= caches.discovery.countable.keys() or quota.project is not None:
         await caches.discovery.refresh()
     await caches.know_namespace(request.namespace)
+    if not _room_for_kinds(context, quota, promise=not request.dry_run):
+        message = (
+            f"HRQs may name at most {_MAX_ABSENT_KINDS} kinds "
+            "that the cluster does not have, in all"
+        )
+        return _invalid(request, manifest, [Problem("spec.hard", message)])
     warnings = list(advice.idle_keys(quota, caches.discovery.countable))
     if quota.project is None:
         above = caches.ledger.budgets_in(caches.ledger.tree.lineage(request.namespace)[1:])
@@ -54,6 +59,19 @@ async def review(context: Context, request: Request) -> Answer:
         )
     changed = {limit.key for limit in quota.limits if limit not in old_limits}
     return Answer([*warnings, *_already_over(caches.ledger, quota, changed)])
+
+
+def _room_for_kinds(context: Context, quota: Quota, *, promise: bool) -> bool:
+    """Count the kinds of HRQs that were admitted a moment ago too, as a hold would."""
+    caches, coverage, now = context.caches, context.coverage, time.monotonic()
+    coverage.promised_kinds = {k: end for k, end in coverage.promised_kinds.items() if end > now}
+    known = {*caches.limited, *coverage.promised_kinds}
+    new = quota.kinds - known - caches.discovery.countable.keys()
+    if new and len(new | known - caches.discovery.countable.keys()) > _MAX_ABSENT_KINDS:
+        return False
+    if promise:
+        coverage.promised_kinds |= dict.fromkeys(new, now + HOLD_SECONDS)
+    return True
 
 
 def _invalid(request: Request, manifest: Json, problems: list[Problem]) -> Answer:

@@ -80,6 +80,11 @@ class Caches:
         return not self._changed_quotas
 
     @property
+    def current(self) -> bool:
+        """False once a watch of namespaces or quotas has been failing for long."""
+        return all(informer.current for informer in self._structure)
+
+    @property
     def usable(self) -> bool:
         """Whether namespaces and quotas are current enough for a verdict."""
         return all(informer.usable for informer in self._structure)

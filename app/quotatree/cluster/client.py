@@ -1,6 +1,7 @@
 """Requests to the API server, as plain JSON."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Self
@@ -73,7 +74,9 @@ class Client:
         query: Query | None = None,
         headers: Query | None = None,
         body: object = None,
+        *,
         seconds: float = _TIMEOUT,
+        most_bytes: float = math.inf,
     ) -> bytes:
         tries = 0
         try:
@@ -81,7 +84,7 @@ class Client:
                 while True:
                     try:
                         async with self.open(method, path, query, headers, body) as response:
-                            return await response.read()
+                            return await _read(response, most_bytes)
                     except ApiError as error:
                         tries += 1
                         if error.code != 429 or tries == _TRIES_WHEN_THROTTLED:
@@ -107,6 +110,16 @@ class Client:
 
     async def delete(self, path: str) -> None:
         await self.request("DELETE", path)
+
+
+async def _read(response: aiohttp.ClientResponse, most_bytes: float) -> bytes:
+    chunks, size = [], 0
+    async for chunk in response.content.iter_any():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > most_bytes:
+            raise ApiError(413, "the answer is too large")
+    return b"".join(chunks)
 
 
 def _object(body: bytes) -> Json:

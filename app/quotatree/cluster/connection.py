@@ -33,6 +33,13 @@ def connect(kubeconfig: Path | None) -> Connection:
         raise SetupError(f"cannot use {kubeconfig or _POD_CREDENTIALS}: {cause}") from error
 
 
+def trusting(ca_bundle: str | None) -> ssl.SSLContext:
+    """Check servers as Kubernetes' clients do. Older CAs fail Python 3.13's stricter default."""
+    context = ssl.create_default_context(cadata=ca_bundle)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
 def load_key_pair(context: ssl.SSLContext, certificate: str, key: str) -> None:
     """Give a context a certificate from memory. The ssl module reads them only from files."""
     with tempfile.NamedTemporaryFile("w") as file:
@@ -48,7 +55,7 @@ def _from_pod() -> Connection:
     host = f"[{host}]" if ":" in host else host
     return Connection(
         f"https://{host}:{os.environ.get('KUBERNETES_SERVICE_PORT', '443')}",
-        ssl.create_default_context(cafile=_POD_CREDENTIALS / "ca.crt"),
+        trusting((_POD_CREDENTIALS / "ca.crt").read_text()),
         (_POD_CREDENTIALS / "token").read_text,
     )
 
@@ -71,8 +78,7 @@ def _from_kubeconfig(path: Path) -> Connection:
             f"{path} uses a credential plugin; the service needs a token or a client certificate "
             "(kubectl create token quotatree -n quotatree-system)"
         )
-    tls = ssl.create_default_context(cadata=pem(cluster, "certificate-authority"))
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Older clusters' CAs fail it; kubectl takes them.
+    tls = trusting(pem(cluster, "certificate-authority"))
     if cluster.get("insecure-skip-tls-verify"):
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     if certificate := pem(user, "client-certificate"):

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Protocol
 
 import msgspec
@@ -15,7 +15,7 @@ from quotatree.cluster.client import Client, Query
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.resources import Resource
 from quotatree.cluster.shapes import MALFORMED, Shape, as_version, version_of
-from quotatree.cluster.waiting import paced
+from quotatree.cluster.waiting import paced, rest
 from quotatree.core import Json
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,7 @@ class Informer:
         self._position = 0  # The sink reflects every write up to this version.
         self._ahead: dict[Key, int] = {}  # Objects that were read live before the watch got there.
         self._required = 0
+        self._lost = False
         self._trusted_at = 0.0
         self._watch_ends: asyncio.Timeout | None = None
         self._hurry = asyncio.Event()
@@ -89,12 +90,13 @@ class Informer:
         return time.monotonic() >= self._trusted_at
 
     @property
+    def current(self) -> bool:
+        return self.loaded and time.monotonic() - self.heard_at < _STALE_AFTER
+
+    @property
     def usable(self) -> bool:
         """Whether a verdict may rest on the sink."""
-        current = (
-            self._position >= self._required and time.monotonic() - self.heard_at < _STALE_AFTER
-        )
-        return self.loaded and self.trusted and current
+        return self.current and self.trusted and self._position >= self._required
 
     def hurry(self) -> None:
         """Cut short the pause before the next try."""
@@ -116,6 +118,11 @@ class Informer:
         self._trusted_at = math.inf
         self.reconnect()
 
+    def start_over(self) -> None:
+        """List again, because the versions that we know mean nothing any more."""
+        self._lost = True
+        self.distrust()
+
     def feed(self, obj: Json) -> None:
         """Take an object from a live read, unless the watch is already past it."""
         key, version = _key_of(obj), version_of(obj)
@@ -127,25 +134,27 @@ class Informer:
         pause = 0.05
         while True:
             self._hurry.clear()
+            if self._lost:
+                self._lost, self._cursor, self._ahead, self._trusted_at = False, "", {}, math.inf
             try:
                 if not self._cursor:
                     await self._list()
+                if self._lost:
+                    continue
                 if self.resource:
                     await self._watch(self.resource)
                     pause = 0.05
                     continue
                 pause = _RETRY_SECONDS
             except ApiError as error:
-                # 410: our place is forgotten. 404: the kind has gone. 504: etcd was restored.
+                # 410: our place is forgotten. 404: the kind has gone. 504: it is too new.
                 if error.code in (404, 410, 504):
                     self._cursor = ""
                 if error.code != 410 and self.failure != str(error):
                     self.failure = str(error)
                     log.warning("cannot watch", extra={"kind": self.kind, "error": self.failure})
                 pause = min(pause * 2, _RETRY_SECONDS)
-            await asyncio.sleep(0.05)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._hurry.wait(), pause)
+            await rest(pause, self._hurry)
 
     async def _list(self) -> None:
         locate = self._locate

@@ -11,13 +11,14 @@ import logging
 import secrets
 import socket
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from quotatree.cluster import handover, resources
 from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.errors import ApiError
+from quotatree.cluster.shapes import version_of
+from quotatree.cluster.waiting import rest
 from quotatree.core import Json, names
 
 log = logging.getLogger(__name__)
@@ -36,17 +37,18 @@ class Lease:
         self._path = resources.LEASES.path(namespace, names.APP)
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self.term = 0  # Grows each time that this replica becomes the leader.
-        self._in_term = False  # No other replica has held the Lease since we took it.
+        self.in_term = False  # No other replica has held the Lease since we took it.
         self._lease: Json | None = None
         self._renewal: object = ()
         self._renewal_seen_at = 0.0
         self._valid_until = 0.0
         self._heard_at = 0.0
+        self._resigned = False
         self._hurry = asyncio.Event()
 
     @property
     def leading(self) -> bool:
-        return time.monotonic() < self._valid_until
+        return time.monotonic() < self._valid_until and not self._resigned
 
     @property
     def connected(self) -> bool:
@@ -85,39 +87,48 @@ class Lease:
                 failure, before = str(error) or "timed out", failure
                 if failure != before:
                     log.warning("cannot read or renew the Lease", extra={"error": failure})
-            await asyncio.sleep(0.05)
-            with suppress(TimeoutError):
-                pause = self._seconds / 6 if self.leading and not failure else _POLL_SECONDS
-                await asyncio.wait_for(self._hurry.wait(), pause)
+            renewed = self.leading and not failure
+            await rest(self._seconds / 6 if renewed else _POLL_SECONDS, self._hurry)
 
-    async def release(self) -> None:
-        """Stop deciding, and leave our holds for the next leader. Call it after `run` has ended."""
+    def resign(self) -> None:
+        """Stop deciding for good, and pass the Lease on. `run` goes on tracking who leads."""
+        self._resigned = True
+        self._hurry.set()
+
+    async def _release(self) -> None:
+        """Stop deciding, and leave our holds for the next leader."""
         self._valid_until = 0.0
-        if not self._in_term or (text := handover.pack(self._caches)) is None:
-            return
+        text = handover.pack(self._caches)
         try:
-            await self._client.patch(
-                self._path,
-                [
-                    {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
-                    {"op": "remove", "path": "/spec/holderIdentity"},
-                    {"op": "add", "path": "/metadata/annotations", "value": {_HANDOVER: text}},
-                ],
-            )
-            log.info("passed the Lease on")
-        except ApiError as error:
-            log.warning("cannot pass the Lease on", extra={"error": str(error)})
+            if text is not None:
+                await self._client.patch(
+                    self._path,
+                    [
+                        {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
+                        {"op": "remove", "path": "/spec/holderIdentity"},
+                        {"op": "add", "path": "/metadata/annotations", "value": {_HANDOVER: text}},
+                    ],
+                )
+                log.info("passed the Lease on")
+        finally:
+            self.in_term = False  # If that failed, the Lease runs out as after a crash.
 
     async def _step(self) -> None:
+        # A replica whose watches fail must make way for one that can decide.
+        willing = not self._resigned and self._caches.current
+        if self.in_term and not willing:
+            await self._release()
         await self._read()
+        if not willing:
+            return
         holder = self._spec.get("holderIdentity")
         if holder == self.identity or (not holder and self.leading):
             # Ours, or wiped while it was still ours: no standby has waited a duration yet.
-            await self._write(informed=self._in_term)
+            await self._write(informed=self.in_term)
             return
-        if self._in_term:
+        if self.in_term:
             log.warning("lost the Lease", extra={"holder": holder})
-        self._in_term, self._valid_until = False, 0.0
+        self.in_term, self._valid_until = False, 0.0
         unrenewed = time.monotonic() - self._renewal_seen_at
         passed_on = not holder and handover.unpack(
             self._caches, self._annotations.get(_HANDOVER, "")
@@ -132,12 +143,20 @@ class Lease:
         return not (secret or {}).get("data") and not (webhooks or {}).get("webhooks")
 
     async def _read(self) -> None:
+        last_version = version_of(self._lease) if self._lease else 0
         try:
             self._lease = await self._client.get(self._path)
         except ApiError as error:
             if error.code != 404:
                 raise
             self._lease = None
+        if self._lease and version_of(self._lease) < last_version:
+            # A watch from a version in the future gets no error and no events.
+            log.warning(
+                "the cluster has gone back in time, as after a restore; listing everything again"
+            )
+            for informer in self._caches.informers:
+                informer.start_over()
         self._heard_at = time.monotonic()
         renewal = (self._spec.get("holderIdentity"), self._spec.get("renewTime"))
         if renewal != self._renewal:
@@ -168,8 +187,8 @@ class Lease:
             if error.code == 409:
                 return  # Another replica was quicker.
             raise
-        if not self._in_term:
-            self._in_term, self.term = True, self.term + 1
+        if not self.in_term:
+            self.in_term, self.term = True, self.term + 1
             log.info("leading", extra={"identity": self.identity, "after_crash": not informed})
             if not informed:
                 for informer in self._caches.informers:

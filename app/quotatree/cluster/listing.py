@@ -14,6 +14,7 @@ from quotatree.cluster.waiting import paced
 from quotatree.core import Json
 
 PAGE_SIZE = 500  # As client-go's pager.
+_PAGE_BYTES = 12 * 2**20  # Larger pages are asked for again in parts, so no tenant sets our memory.
 _PAGE_TIMEOUT = 65.0  # The API server's own limit for a request is 60 s.
 
 
@@ -31,7 +32,7 @@ _PAGE = msgspec.json.Decoder(Page)
 
 
 def accept(shape: Shape, suffix: str = "") -> Query:
-    """Ask for metadata alone where that is all we read, so that no Secret's data reaches us."""
+    """Ask for metadata alone where that is all we read."""
     partial = f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"
     return {"Accept": partial if shape is COUNTED else JSON}
 
@@ -45,9 +46,26 @@ async def pages(
 ) -> AsyncGenerator[Page, None]:
     """Yield the pages of one snapshot. The next is fetched while the caller reads this one."""
 
+    size = PAGE_SIZE
+
     async def fetch(token: str) -> Page:
-        paged = {**query, "limit": str(PAGE_SIZE), "continue": token}
-        body = await client.request("GET", path, paged, accept(shape, "List"), None, _PAGE_TIMEOUT)
+        nonlocal size
+        try:
+            body = await client.request(
+                "GET",
+                path,
+                {**query, "limit": str(size), "continue": token},
+                accept(shape, "List"),
+                seconds=_PAGE_TIMEOUT,
+                most_bytes=_PAGE_BYTES,
+            )
+        except ApiError as error:
+            if error.code != 413 or size == 1:
+                raise
+            size = max(1, size // 4)
+            return await fetch(token)
+        if len(body) < _PAGE_BYTES / 4:
+            size = min(PAGE_SIZE, size * 2)
         try:
             return _PAGE.decode(body)
         except (msgspec.DecodeError, RecursionError) as error:

@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
 
 # How long bulk work runs before it lets reviews in.
-_SLICE = 0.004
+_SLICE = 0.002
 
 
 async def until(condition: Callable[[], object], seconds: float) -> bool:
@@ -20,6 +21,14 @@ async def until(condition: Callable[[], object], seconds: float) -> bool:
         await asyncio.sleep(pause)
         pause = min(pause * 2, 0.05)
     return True
+
+
+async def rest(seconds: float, hurry: asyncio.Event) -> None:
+    """Sleep, or only briefly if hurried. Python 3.11's `wait_for` could swallow a cancellation."""
+    await asyncio.sleep(0.05)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await hurry.wait()
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:

@@ -44,6 +44,7 @@ class Identity:
         self._intact = False
         self._mounted = _read_mounted(settings.tls_dir) if settings.tls_dir else None
         self._mounted_is_trusted = False
+        self._accepted: Certificate | None = None
         self._mount_read_at = 0.0
 
     @property
@@ -119,33 +120,32 @@ class Identity:
         log.info("repaired our Secret" if old and not self._intact else "stored new credentials")
 
     def _serve(self) -> None:
+        """Serve our own certificate until there is a mounted one that the API server trusts."""
         if self.credentials is None:
             return
-        wanted = self._next_mounted() if self._mounted else self.credentials.certificates[1]
-        if wanted and wanted != self.serving:
+        if self._settings.tls_dir and time.monotonic() > self._mount_read_at + _MOUNT_SECONDS:
+            self._mount_read_at = time.monotonic()
+            self._look_at_mount(self._settings.tls_dir)
+        wanted = self._accepted or self.credentials.certificates[1]
+        if wanted != self.serving:
             load_key_pair(self.server_context, wanted.certificate, wanted.key)
             self.serving, self.expires_at = wanted, wanted.expires_at()
             log.info("serving a new certificate", extra={"expires_at": self.expires_at})
 
-    def _next_mounted(self) -> Certificate | None:
-        """Return the mounted certificate, once the API server has had its CA for a moment."""
-        folder = self._settings.tls_dir
-        if self.serving is None:
-            return self._mounted
-        if folder is None or time.monotonic() < self._mount_read_at + _MOUNT_SECONDS:
-            return None
-        self._mount_read_at = time.monotonic()
+    def _look_at_mount(self, folder: Path) -> None:
         try:
             found = _read_mounted(folder)
         except SetupError as error:
             log.warning("keeping the certificate in use", extra={"error": str(error)})
-            return None
-        ready = self._mounted_is_trusted and found == self._mounted
+            return
+        if (
+            self._mounted_is_trusted and found == self._mounted
+        ):  # Since the last look, a moment ago.
+            self._accepted = found
         entries = (self._caches.webhooks.obj or {}).get("webhooks") or ()
-        bundles = (base64.b64decode(entry["clientConfig"].get("caBundle", "")) for entry in entries)
+        bundles = [base64.b64decode(entry["clientConfig"].get("caBundle", "")) for entry in entries]
         self._mounted = found
-        self._mounted_is_trusted = all(found.ca.encode() in bundle for bundle in bundles)
-        return found if ready else None
+        self._mounted_is_trusted = bool(bundles) and all(found.ca.encode() in b for b in bundles)
 
 
 def _read_mounted(folder: Path) -> Certificate:

@@ -26,6 +26,7 @@ _PATIENCE_SECONDS = 5.0
 _DELETED = (
     "the webhook configuration was deleted, so no quota is enforced; helm upgrade restores it"
 )
+_NO_SECRET = ("SecretMissing", "our Secret was deleted; helm upgrade restores it")
 
 
 class Registration:
@@ -60,9 +61,11 @@ class Registration:
                 except ApiError as error:
                     failing_since = failing_since or time.monotonic()
                     if time.monotonic() - failing_since > _PATIENCE_SECONDS:
-                        self._report(
-                            ("WebhookUnreachable", f"cannot put the webhook in force: {error}")
+                        unreachable = (
+                            "WebhookUnreachable",
+                            f"cannot put the webhook in force: {error}",
                         )
+                        self._report(unreachable if self._caches.secret.obj else _NO_SECRET)
                         await asyncio.sleep(1)
 
     def _report(self, problem: tuple[str, str] | None) -> None:

@@ -101,18 +101,7 @@ class ControlPlane:
         (folder / "tls.key").write_text(certificate.key)
         (folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.write_kubeconfig("admin", self.token)
-        peer_url = f"http://127.0.0.1:{free_port()}"
-        etcd = self._spawn_with_flags(
-            "etcd",
-            data_dir=folder / "etcd",
-            listen_client_urls=self._etcd_url,
-            advertise_client_urls=self._etcd_url,
-            listen_peer_urls=peer_url,
-            initial_advertise_peer_urls=peer_url,
-            initial_cluster=f"default={peer_url}",
-            quota_backend_bytes=8 * 2**30,
-        )
-        etcd.wait_until(lambda: fetch_text(f"{self._etcd_url}/health"))
+        self.start_etcd()
         self.start_api_server()
         self.controller_manager = self._spawn_with_flags(
             "kube-controller-manager",
@@ -129,6 +118,20 @@ class ControlPlane:
         self.controller_manager.wait_until(
             lambda: not self.run("kubectl", *default_account).returncode
         )
+
+    def start_etcd(self) -> None:
+        peer_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd = self._spawn_with_flags(
+            "etcd",
+            data_dir=self.folder / "etcd",
+            listen_client_urls=self._etcd_url,
+            advertise_client_urls=self._etcd_url,
+            listen_peer_urls=peer_url,
+            initial_advertise_peer_urls=peer_url,
+            initial_cluster=f"default={peer_url}",
+            quota_backend_bytes=8 * 2**30,
+        )
+        self.etcd.wait_until(lambda: fetch_text(f"{self._etcd_url}/health"))
 
     def start_api_server(self) -> None:
         folder = self.folder
