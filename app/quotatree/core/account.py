@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+import msgspec
 
 from quotatree.core.charge import Amounts, Charge, add, raise_to
 from quotatree.core.holds import Hold
@@ -11,8 +12,11 @@ from quotatree.core.quota import Quota
 from quotatree.core.scopes import Traits
 
 
-class Entry(NamedTuple):
-    """All that is kept of an observed object."""
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    """All that is kept of an observed object.
+
+    It can be in no cycle, so the garbage collector is spared a pause for 150,000 of them.
+    """
 
     charge: Charge
     version: int

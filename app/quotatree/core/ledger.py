@@ -95,9 +95,7 @@ class Ledger:
         elif self._ending:
             self._ending.pop(ref, None)
         holds = self._unsettled(ref, lambda hold: hold.settled_by(uid, version))
-        entry, known = Entry(charge, version), self.account(ref.namespace).entry(ref.kind, ref.name)
-        # A relist then makes no new objects, which the garbage collector would stop to look at.
-        self._set(ref, known if known == entry else entry, holds)
+        self._set(ref, Entry(charge, version), holds)
 
     def observe_namespace(self, name: str, uid: str, version: int, placed: Placement) -> None:
         self._namespace_versions[name] = version

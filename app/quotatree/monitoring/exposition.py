@@ -34,19 +34,21 @@ class Exposition:
     stalls: Stalls
 
     async def text(self) -> bytes:
-        families: dict[str, list[str]] = {}
+        families: dict[str, bytearray] = {}
         async for samples in paced(self._batches()):
             for metric, values, number in samples:
-                lines = families.get(metric.name)
-                if lines is None:
-                    header = (
-                        f"# HELP {metric.name} {metric.help}\n# TYPE {metric.name} {metric.type}\n"
+                name = metric.name
+                if name not in families:
+                    families[name] = bytearray(
+                        f"# HELP {name} {metric.help}\n# TYPE {name} {metric.type}\n".encode()
                     )
-                    lines = families[metric.name] = [header]
                 pairs = zip(metric.labels, values, strict=True)
-                labels = ",".join(f'{name}="{value.translate(_ESCAPES)}"' for name, value in pairs)
-                lines.append(f"{metric.name}{{{labels}}} {float(number)!r}\n".replace("{} ", " "))
-        return "".join(line for lines in families.values() for line in lines).encode()
+                labels = ",".join(
+                    f'{label}="{value.translate(_ESCAPES)}"' for label, value in pairs
+                )
+                series = f"{name}{{{labels}}}" if labels else name
+                families[name] += f"{series} {float(number)!r}\n".encode()
+        return b"".join(families.values())
 
     def _batches(self) -> Iterator[Iterator[Sample]]:
         yield self._process()
