@@ -69,7 +69,8 @@ def test_the_image_runs_the_deployments_container(own_plane, buildah, tmp_path):
             "QUOTATREE_WEBHOOK_URL": f"https://127.0.0.1:{port}",
         }
         run = [*buildah, "run", *(f"--env={name}={value}" for name, value in env.items())]
-        run += [f"--volume={account}:/var/run/secrets/kubernetes.io/serviceaccount:ro"]
+        # Not /var/run, which is a link that buildah would follow out of the image.
+        run += [f"--volume={account}:/run/secrets/kubernetes.io/serviceaccount:ro"]
         # The user owns nothing in the image, so with these two the root is read-only to it.
         empty = tmp_path / "empty"
         empty.mkdir()

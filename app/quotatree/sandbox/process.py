@@ -57,7 +57,7 @@ class Process:
         deadline = time.monotonic() + _START_SECONDS
         while not condition():
             if self.popen.poll() is not None or time.monotonic() > deadline:
-                last = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                last = self.log.read_text(errors="replace").strip()[-500:]
                 raise SetupError(f"{self.log.stem} did not start: {last}")
             time.sleep(0.05)
 
