@@ -84,12 +84,10 @@ async def _delete(context: Context, request: Request, change: _Change) -> Answer
     await until(
         lambda: tree.held.keys().isdisjoint(tree.children(change.name)), duplicates.LANDING_SECONDS
     )
-    rights = {
-        Right(
-            "update", *budget.quota.id
-        ): f'taking what "{child}" still uses out of {budget.quota.label}, before it is gone,'
-        for budget, child in moves.stranded(ledger, change.name).items()
-    }
+    rights = {}
+    for budget, child in moves.stranded(ledger, change.name).items():
+        why = f'taking what "{child}" still uses out of {budget.quota.label}, before it is gone,'
+        rights[Right("update", *budget.quota.id)] = why
     lacking = await _lacking(context, request, change, rights)
     context.require_deciding()
     if problem := moves.bad_deletion(tree, change.name) or lacking:
