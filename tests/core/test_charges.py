@@ -30,6 +30,17 @@ def test_a_pod_costs_the_most_that_it_may_get(spec_cpu, status, charged):
     assert charge_of("pods", pod).amounts.get("requests.cpu") == charged
 
 
+@pytest.mark.parametrize("containers", [1, 200], ids=["remembered", "too large to remember"])
+def test_a_pod_is_priced_anew_when_one_value_changes(containers):
+    pod = m.pod()
+    pod["spec"]["containers"] = [m.container(f"c{n}", {"cpu": "1"}) for n in range(containers)]
+    assert charge_of("pods", pod).amounts["requests.cpu"] == containers * 1000
+    pod["spec"]["containers"][-1]["resources"]["requests"]["cpu"] = 1.5
+    assert charge_of("pods", pod).amounts["requests.cpu"] == containers * 1000 + 500
+    pod["status"] = {"phase": "Succeeded"}
+    assert charge_of("pods", pod).amounts == {"count/pods": 1000}
+
+
 def test_an_init_container_runs_beside_only_the_sidecars_before_it():
     def sidecar(name, cpu):
         return m.container(name, {"cpu": cpu}, restartPolicy="Always")

@@ -1,6 +1,9 @@
 """What a pod costs, by the arithmetic of Kubernetes' own quota evaluator."""
 
 from datetime import datetime
+from functools import lru_cache
+
+import msgspec
 
 from quotatree.core import Json, keys
 from quotatree.core.charge import Amounts, Charge, add, charge, raise_to
@@ -8,10 +11,22 @@ from quotatree.core.quantity import ONE, parse
 from quotatree.core.scopes import PRIORITY_CLASS, Traits
 
 _MUST_SPECIFY = [(side, name) for side in ("requests", "limits") for name in ("cpu", "memory")]
+_REMEMBERED_PODS, _REMEMBERED_BYTES = 512, 4096  # 2 MiB at most, whatever tenants write.
 
 
 def pod_charge(pod: Json) -> Charge:
-    spec, status = pod.get("spec") or {}, pod.get("status") or {}
+    """Replicas, and most versions of one pod, differ in no field that we decode: price one."""
+    parts = pod.get("spec") or {}, pod.get("status") or {}
+    text = msgspec.json.encode(parts)
+    return _remembered(text) if len(text) <= _REMEMBERED_BYTES else _price(*parts)
+
+
+@lru_cache(maxsize=_REMEMBERED_PODS)
+def _remembered(text: bytes) -> Charge:
+    return _price(*msgspec.json.decode(text))
+
+
+def _price(spec: Json, status: Json) -> Charge:
     amounts = {"count/pods": ONE}
     if status.get("phase") not in ("Succeeded", "Failed"):
         amounts["pods"] = ONE
