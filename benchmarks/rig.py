@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -103,6 +104,11 @@ def memory(replica: release.Replica, field: str = "VmHWM") -> float:
     """Return the process's peak resident memory in MiB, or with VmRSS its present one."""
     status = Path(f"/proc/{replica.process.popen.pid}/status").read_text()
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
