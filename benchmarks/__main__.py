@@ -14,9 +14,7 @@ SCENARIOS = {"creates": creates.run, "scale": scale.run, "churn": churn.run}
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
-    parser.add_argument(
-        "--quick", action="store_true", help="small sizes: minutes, not most of an hour"
-    )
+    parser.add_argument("--quick", action="store_true", help="small sizes: minutes, not an hour")
     parser.add_argument("--only", action="append", choices=SCENARIOS, help="run just this scenario")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="where results go")
     args = parser.parse_args()

@@ -140,11 +140,12 @@ class _Service:
         monitoring = Server(monitoring_app(exposition, self._registry, self._why_unready))
         async with asyncio.TaskGroup() as group:
             group.create_task(monitoring.serve([metrics_socket]))
-            self._start(group, caches.run(), stalls.run())
+            self._start(group, caches.run())
             await until(lambda: caches.loaded or self._stopping, math.inf)
             if not self._stopping:
                 gc.freeze()  # Full collections then skip the modules and all that was just listed.
                 log.info("caches loaded", extra={"quotas": len(caches.manifests)})
+                self._start(group, stalls.run())  # Until now there was no review to keep waiting.
                 self._start_controllers(group)
                 await until(lambda: identity.serving or self._stopping, math.inf)
             if not self._stopping:

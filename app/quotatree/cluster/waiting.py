@@ -8,8 +8,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# How long bulk work runs before it lets reviews in.
-_SLICE = 0.002
+# How long bulk work runs before it lets reviews in. Several such jobs may each take a turn first.
+_SLICE = 0.0005
 
 
 async def until(condition: Callable[[], object], seconds: float) -> bool:
