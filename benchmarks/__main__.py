@@ -1,8 +1,9 @@
+"""`make bench`: what quotatree costs, on a real API server. docs/performance.md has the method."""
+
 import argparse
-import json
-from dataclasses import asdict
 from pathlib import Path
 
+import msgspec
 import uvloop
 
 from benchmarks import churn, creates, report, scale
@@ -15,21 +16,32 @@ SCENARIOS = {"creates": creates.run, "scale": scale.run, "churn": churn.run}
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
     parser.add_argument("--quick", action="store_true", help="small sizes: minutes, not an hour")
-    parser.add_argument("--only", action="append", choices=SCENARIOS, help="run just this scenario")
-    parser.add_argument("--output", type=Path, default=Path("build/bench"), help="where results go")
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=SCENARIOS,
+        help="run just this scenario, and keep the others' last results",
+    )
     args = parser.parse_args()
-    programs, figures = binaries.kubernetes(), []
-    args.output.mkdir(parents=True, exist_ok=True)
+    sizes, output = (
+        (QUICK, Path("build/bench-quick")) if args.quick else (FULL, Path("build/bench"))
+    )
+    programs = binaries.kubernetes()
+    output.mkdir(parents=True, exist_ok=True)
+    results = {name: output / f"{name}.json" for name in SCENARIOS}
     for name in args.only or SCENARIOS:  # Each has a control plane of its own, one at a time.
-        found = uvloop.run(SCENARIOS[name](programs, QUICK if args.quick else FULL))
+        print(f"Running {name}", flush=True)
+        found = uvloop.run(SCENARIOS[name](programs, sizes))
         print(report.table(found), flush=True)
-        figures += found
-        (args.output / "figures.json").write_text(
-            json.dumps([asdict(f) for f in figures], indent=2)
-        )
-    (args.output / "figures.md").write_text(f"{report.hardware()}\n\n{report.table(figures)}")
-    report.plot(figures, args.output / "performance.png")
-    print(f"{report.hardware()}\nThe table and the plot are in {args.output}")
+        results[name].write_bytes(msgspec.json.encode(found))
+    figures = [
+        figure
+        for path in filter(Path.exists, results.values())
+        for figure in msgspec.json.decode(path.read_bytes(), type=list[report.Figure])
+    ]
+    (output / "figures.md").write_text(f"{report.hardware()}\n\n{report.table(figures)}")
+    report.plot(figures, output / "performance.png")
+    print(f"{report.hardware()}\nThe table and the plot are in {output}")
 
 
 main()

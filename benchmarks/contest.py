@@ -16,11 +16,11 @@ from quotatree.sandbox.release import Replica
 
 _NAMESPACES = 16
 _KINDS: dict[str, Callable[[], Json]] = {"secrets": secret, "pods": pod}
-_REST_SECONDS = 0.1  # So that one side's aftermath does not fall on the other.
-# The API server's garbage collector slows it for seconds at a time. With several short turns in a
-# round, that falls on both sides.
-_TURNS = 4
-_CREATES_A_TURN = {1: 48, 32: 480}  # By the number of writers.
+_REST_SECONDS = 0.03  # So that one side's last watch events do not fall on the other.
+# The API server's garbage collector slows it for seconds at a time. Turns are much shorter than
+# that, so that it falls on both sides.
+_TURNS = 12
+_CREATES_A_TURN = {1: 16, 32: 160}  # By the number of writers.
 
 
 @dataclass
