@@ -41,7 +41,8 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         async def sample() -> None:
             while len(series) < _SAMPLES:
                 await asyncio.sleep(sizes.churn_seconds / _SAMPLES)
-                series.append(((time.monotonic() - began) / 60, memory(replica, "VmRSS")))
+                # Not all resident memory: libraries that the kernel drops would hide a leak.
+                series.append(((time.monotonic() - began) / 60, memory(replica, "RssAnon")))
 
         await asyncio.gather(sample(), *(write() for _ in range(_WRITERS)))
         await asyncio.sleep(2)
@@ -64,7 +65,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         )
         return [
             Figure(
-                f"Memory growth in {sizes.churn_seconds / 60:g} minutes of pod churn",
+                f"Heap growth in {sizes.churn_seconds / 60:g} minutes of pod churn",
                 [late - early],
                 "MiB",
                 at_most=_FLAT_MIB,

@@ -78,5 +78,6 @@ def plot(figures: Sequence[Figure], path: Path) -> None:
     for figure in figures:
         if figure.series:
             churn.plot(*zip(*figure.series, strict=True))
-    churn.set(title="Memory under pod churn", xlabel="minutes", ylabel="MiB", ylim=(0, 120))
+    churn.set(title="Heap under pod churn", xlabel="minutes", ylabel="MiB")
+    churn.set_ylim(0, churn.get_ylim()[1] * 1.5)
     canvas.savefig(path, dpi=110)

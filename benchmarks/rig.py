@@ -101,7 +101,7 @@ async def wait_for(condition: Callable[[], Awaitable[object]], pause: float = 0.
 
 
 def memory(replica: release.Replica, field: str = "VmHWM") -> float:
-    """Return the process's peak resident memory in MiB, or with VmRSS its present one."""
+    """Return the process's peak resident memory in MiB, or another field of its status."""
     status = Path(f"/proc/{replica.process.popen.pid}/status").read_text()
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
