@@ -14,13 +14,15 @@ SCENARIOS = {"creates": creates.run, "scale": scale.run, "churn": churn.run}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="make bench ARGS=")
+    parser = argparse.ArgumentParser(
+        prog="make bench", usage='%(prog)s ARGS="[--quick] [--only SCENARIO]..."'
+    )
     parser.add_argument("--quick", action="store_true", help="small sizes: minutes, not an hour")
     parser.add_argument(
         "--only",
         action="append",
         choices=SCENARIOS,
-        help="run just this scenario, and keep the others' last results",
+        help="run just this scenario, and keep the others' last results; may be repeated",
     )
     args = parser.parse_args()
     sizes, output = (
@@ -44,4 +46,7 @@ def main() -> None:
     print(f"{report.hardware()}\nThe table and the plot are in {output}")
 
 
-main()
+try:
+    main()
+except KeyboardInterrupt:
+    raise SystemExit("Interrupted") from None

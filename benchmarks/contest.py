@@ -60,9 +60,10 @@ class Contest:
     async def latency(self, at_most: float) -> list[Figure]:
         figures = []
         for plural in _KINDS:
+            label = f"Latency, {plural}, {self.setup}"
+            print(label, flush=True)
             rounds = [await self._round(plural, 1, {}) for _ in range(self.rounds)]
             ratios, *sides = _compare(rounds, lambda tally: median(tally.latencies) * 1000)
-            label = f"Latency, {plural}, {self.setup}"
             detail = "{:.2f} ms against {:.2f} ms".format(*sides)
             figures.append(Figure(label, ratios, at_most=at_most, detail=detail, plot_as=label))
         return figures
@@ -71,9 +72,10 @@ class Contest:
         """Given the one replica, also say where the CPU time of a pod's create goes."""
         figures, pids = [], self._processes(profiled) if profiled else {}
         for plural in _KINDS:
+            label = f"Throughput, {plural}, {self.setup}"
+            print(label, flush=True)
             rounds = [await self._round(plural, 32, pids) for _ in range(self.rounds)]
             ratios, *sides = _compare(rounds, lambda tally: len(tally.latencies) / tally.seconds)
-            label = f"Throughput, {plural}, {self.setup}"
             detail = "{:.0f} a second against {:.0f}".format(*sides)
             figures.append(Figure(label, ratios, at_least=at_least, detail=detail, plot_as=label))
             if profiled and plural == "pods":

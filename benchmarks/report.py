@@ -74,7 +74,10 @@ def plot(figures: Sequence[Figure], path: Path) -> None:
         )
         ratios.plot(figure.samples, [figure.plot_as] * len(figure.samples), ".", color="#333")
     ratios.axvline(1, color="#c33")
-    ratios.set(title="Against a native ResourceQuota", xlabel="ratio (bar: median; dots: rounds)")
+    ratios.set(
+        title="Against a native ResourceQuota (bar: median; dots: rounds)",
+        xlabel="ratio: lower is better for latency, and higher for throughput",
+    )
     for figure in figures:
         if figure.series:
             churn.plot(*zip(*figure.series, strict=True))

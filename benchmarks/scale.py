@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.report import Figure
-from benchmarks.rig import HRQS, ROOMY, Rig, Sizes, each, memory, pod, rig, wait_for
+from benchmarks.rig import FULL, HRQS, ROOMY, Rig, Sizes, each, memory, pod, rig, wait_for
 from quotatree.cluster import listing, resources, shapes
 from quotatree.core import names
 from quotatree.sandbox.release import Replica
@@ -16,6 +16,7 @@ _SPINE = [f"level-{n}" for n in range(8)]  # Below it come groups, and below tho
 _GROUPS = 10
 _PODS_EACH = 15
 _STARTS = 3
+_MOST_WRITES = 25  # Room for every quota's status, but not for a write in each leaf of a group.
 _SETTLE_SECONDS = 12  # For the largest tree's status to finish following the creates before.
 # The others would only keep more copies of every pod on this one machine.
 _CONTROLLERS = ("serviceaccount-controller", "resourcequota-controller")
@@ -62,7 +63,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
             Figure(
                 "Start to ready, against a bare paged list",
                 [ready / listed for ready, listed in starts],
-                at_most=1.5,
+                at_most=1.5 if sizes == FULL else None,  # Else it is mostly Python's imports.
                 detail="{:.1f} s against {:.1f} s".format(*map(median, zip(*starts, strict=True))),
             ),
             Figure(
@@ -162,6 +163,8 @@ async def _change_limit(bench: Rig, root: str, leaves: list[str]) -> tuple[float
     written = await asyncio.gather(
         *map(writes, (HRQS, resources.RESOURCE_QUOTAS, resources.NAMESPACES))
     )
+    if sum(written) > _MOST_WRITES:
+        raise AssertionError(f"one changed limit caused {sum(written)} writes")
     await client.patch(path, {"spec": {"hard": ROOMY}})
     await wait_for(lambda: bench.admits_pod(leaves[-1]))
     return seconds, sum(written)
