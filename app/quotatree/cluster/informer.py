@@ -95,9 +95,8 @@ class Informer:
 
     @property
     def usable(self) -> bool:
-        """Whether a verdict may rest on the sink. Each review asks this a dozen times."""
-        fresh = self._trusted_at <= time.monotonic() < self.heard_at + _STALE_AFTER
-        return fresh and self.loaded and self._position >= self._required
+        """Whether a verdict may rest on the sink."""
+        return self.current and self.trusted and self._position >= self._required
 
     def hurry(self) -> None:
         """Cut short the pause before the next try."""

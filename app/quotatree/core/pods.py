@@ -11,7 +11,7 @@ from quotatree.core.quantity import ONE, parse
 from quotatree.core.scopes import PRIORITY_CLASS, Traits
 
 _MUST_SPECIFY = [(side, name) for side in ("requests", "limits") for name in ("cpu", "memory")]
-_REMEMBERED_PODS, _REMEMBERED_BYTES = 512, 4096  # 2 MiB at most, whatever tenants write.
+_REMEMBERED_PODS, _REMEMBERED_BYTES = 512, 4096  # Bounded, since tenants write these keys.
 
 
 def pod_charge(pod: Json) -> Charge:
