@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks.report import Figure
 from benchmarks.rig import Sizes, memory, pod, rig
 from quotatree.cluster import listing, resources, shapes
-from quotatree.core.quantity import parse
+from quotatree.core.costs.quantity import parse
 
 _WRITERS = 4
 _PODS_PER_WRITER = 250

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.contest import Contest
 from benchmarks.report import Figure
 from benchmarks.rig import Rig, Sizes, memory, rig, secret, wait_for
-from quotatree.core.quantity import ONE, parse
+from quotatree.core.costs.quantity import ONE, parse
 from quotatree.sandbox.proxy import RoundRobin
 from quotatree.sandbox.release import Replica
 

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from quotatree.core import keys, names
-from quotatree.core.placement import is_namespace_name
+from quotatree.core import names
+from quotatree.core.costs import keys
+from quotatree.core.ledger.placement import is_namespace_name
 
 
 def _namespace(name: str) -> str:

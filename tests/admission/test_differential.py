@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from quotatree.core.quantity import QuantityError, parse
+from quotatree.core.costs.quantity import QuantityError, parse
 from tests.support import manifests as m
 from tests.support.api import eventually, ok, unique
 

@@ -235,8 +235,8 @@ def test_a_restored_etcd(own_plane):
 
 def test_the_process_exits_when_a_task_dies(fleet, plane):
     sabotage = (
-        "import sys; from quotatree.core.ledger import Ledger; from quotatree.cli.main import main;"
-        "Ledger.end_pods = None; sys.exit(main())"
+        "import sys; from quotatree.core.ledger.totals import Ledger;"
+        "from quotatree.cli.main import main; Ledger.end_pods = None; sys.exit(main())"
     )
     kubeconfig = plane.write_kubeconfig("doomed", release.service_token(plane))
     flags = [

@@ -1,8 +1,9 @@
 import pytest
 
-from quotatree.core import advice, names
-from quotatree.core.quota import read_quota
-from quotatree.core.validation import problem_with_limit
+from quotatree.core import names
+from quotatree.core.quotas import advice
+from quotatree.core.quotas.quota import read_quota
+from quotatree.core.quotas.validation import problem_with_limit
 from tests.support import manifests as m
 
 COUNTABLE = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from quotatree.core import pods
-from quotatree.core.charges import charge_of
+from quotatree.core.costs import pods
+from quotatree.core.costs.pricing import charge_of
 from tests.support import manifests as m
 
 RESIZED = {

@@ -1,9 +1,10 @@
 import pytest
 
-from quotatree.core import names, workloads
-from quotatree.core.forecast import Rollout, Room, forecast
-from quotatree.core.pods import pod_charge
-from quotatree.core.quota import read_quota
+from quotatree.core import names
+from quotatree.core.costs.pods import pod_charge
+from quotatree.core.forecasts import workloads
+from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
+from quotatree.core.quotas.quota import read_quota
 from tests.support import manifests as m
 
 ONE_CPU = m.pod(requests={"cpu": "1"})

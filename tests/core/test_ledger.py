@@ -8,13 +8,15 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from quotatree.core import keys, moves, names
-from quotatree.core.charges import charge_of
-from quotatree.core.holds import Hold, Ref
-from quotatree.core.ledger import Ledger
-from quotatree.core.placement import Placement
-from quotatree.core.quota import read_quota
-from quotatree.core.verdict import Write, judge
+from quotatree.core import names
+from quotatree.core.costs import keys
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.ledger.holds import Hold, Ref
+from quotatree.core.ledger.placement import Placement
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import read_quota
+from quotatree.core.verdicts import moves
+from quotatree.core.verdicts.verdict import Write, judge
 from tests.support import manifests as m
 
 NAMESPACES = ["org", "a", "b", "c"]

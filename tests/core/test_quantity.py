@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quotatree.core.quantity import CEILING, QuantityError, parse, render
+from quotatree.core.costs.quantity import CEILING, QuantityError, parse, render
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_the_image_runs_the_deployments_container(own_plane, buildah, tmp_path):
         run += [f"--volume={empty}:/tmp:ro", f"--volume={empty}:/var/tmp:ro", container, "--"]
 
         assert output(*run, "id", "-u") == "65532"
-        assert output(*run, "find", "/opt/quotatree", "-name", "ledger.*.pyc")
+        assert output(*run, "find", "/opt/quotatree", "-name", "totals.*.pyc")
         assert (
             output(
                 *run, "find", "/opt", "/usr", "/tmp", "/var/tmp", "-writable", "-not", "-type", "l"

@@ -8,8 +8,8 @@ from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.coverage import Coverage
 from quotatree.cluster.lease import Lease
-from quotatree.core.holds import Ref
-from quotatree.core.verdict import Breach, Verdict
+from quotatree.core.ledger.holds import Ref
+from quotatree.core.verdicts.verdict import Breach, Verdict
 
 
 class NotDecidingError(Exception):

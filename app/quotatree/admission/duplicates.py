@@ -11,9 +11,9 @@ import msgspec
 from quotatree.admission.review import Answer, Request, reading, refuse
 from quotatree.cluster.caches import Caches
 from quotatree.cluster.waiting import until
-from quotatree.core.holds import HOLD_SECONDS, Ref
-from quotatree.core.ledger import Ledger
-from quotatree.core.validation import quoted
+from quotatree.core.ledger.holds import HOLD_SECONDS, Ref
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.validation import quoted
 
 # An admitted write lands within milliseconds. One that has not after this long has likely failed.
 LANDING_SECONDS = 1.0

@@ -12,13 +12,15 @@ from quotatree.cluster.access import Right, has_right
 from quotatree.cluster.caches import Caches
 from quotatree.cluster.shapes import WHOLE, version_of
 from quotatree.cluster.waiting import until
-from quotatree.core import keys, moves, names
-from quotatree.core.account import Budget
-from quotatree.core.holds import HOLD_SECONDS, Hold, Ref
-from quotatree.core.ledger import Ledger
-from quotatree.core.native import unbounded_keys
-from quotatree.core.placement import Placement, is_namespace_name, selecting_labels
-from quotatree.core.validation import quoted
+from quotatree.core import names
+from quotatree.core.costs import keys
+from quotatree.core.ledger.account import Budget
+from quotatree.core.ledger.holds import HOLD_SECONDS, Hold, Ref
+from quotatree.core.ledger.placement import Placement, is_namespace_name, selecting_labels
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.validation import quoted
+from quotatree.core.verdicts import moves
+from quotatree.core.verdicts.native import unbounded_keys
 
 _REGISTERING_SECONDS = 5.0  # A change of the webhook entries takes about a quarter of a second.
 _BY_NAME_SECONDS = 2 * HOLD_SECONDS  # For the create to land, and for us to label it.

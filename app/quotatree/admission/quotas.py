@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from quotatree.admission.context import Context
 from quotatree.admission.review import Answer, MalformedError, Request, reading, refuse
 from quotatree.cluster.shapes import WHOLE
-from quotatree.core import Json, advice, keys, names
-from quotatree.core.charge import Amounts, add
-from quotatree.core.holds import HOLD_SECONDS
-from quotatree.core.ledger import Ledger
-from quotatree.core.quota import Quota, read_quota
-from quotatree.core.validation import Problem, problems_with, quoted
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.ledger.holds import HOLD_SECONDS
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas import advice
+from quotatree.core.quotas.quota import Quota, read_quota
+from quotatree.core.quotas.validation import Problem, problems_with, quoted
 
 _MAX_KEYS = 1000  # Every verdict under a quota looks at each of its keys.
 # Across the cluster. Each limited kind costs a watch and room in the webhook configuration. Those

@@ -7,12 +7,13 @@ from quotatree.admission.context import Context
 from quotatree.admission.review import Answer, Request, reading
 from quotatree.cluster.caches import Caches
 from quotatree.cluster.shapes import WHOLE
-from quotatree.core import Json, keys, names
-from quotatree.core.charge import Charge
-from quotatree.core.charges import charge_of
-from quotatree.core.holds import Ref
-from quotatree.core.native import unbounded_keys
-from quotatree.core.quantity import parse
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Charge
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.costs.quantity import parse
+from quotatree.core.ledger.holds import Ref
+from quotatree.core.verdicts.native import unbounded_keys
 
 
 async def review(context: Context, request: Request) -> Answer:

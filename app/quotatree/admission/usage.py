@@ -7,11 +7,11 @@ from quotatree.admission.context import Context
 from quotatree.admission.review import ALLOWED, Answer, MalformedError, Request, reading, refuse
 from quotatree.cluster.shapes import charged_shape, version_of
 from quotatree.cluster.waiting import until
-from quotatree.core import keys, pods
-from quotatree.core.charges import charge_of
-from quotatree.core.holds import Ref
-from quotatree.core.native import NativeQuota, native_refusal, read_native
-from quotatree.core.verdict import Verdict, Write, judge
+from quotatree.core.costs import keys, pods
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.ledger.holds import Ref
+from quotatree.core.verdicts.native import NativeQuota, native_refusal, read_native
+from quotatree.core.verdicts.verdict import Verdict, Write, judge
 
 _LOADING_SECONDS = 8.0  # With the rest of a review, stays inside the webhook's timeout.
 _FAILING_SECONDS = 1.0  # One more try of a kind whose list fails.

@@ -7,9 +7,11 @@ from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.shapes import COUNTED, POD, WHOLE
 from quotatree.cluster.waiting import paced
-from quotatree.core import Json, keys, workloads
-from quotatree.core.charges import charge_of
-from quotatree.core.forecast import Rollout, Room, forecast
+from quotatree.core import Json
+from quotatree.core.costs import keys
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.forecasts import workloads
+from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
 
 
 async def review(context: Context, request: Request) -> Answer:

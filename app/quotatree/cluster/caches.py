@@ -8,11 +8,12 @@ from quotatree.cluster.client import Client
 from quotatree.cluster.discovery import Discovery
 from quotatree.cluster.informer import Informer
 from quotatree.cluster.waiting import paced, until
-from quotatree.core import Json, keys, names
-from quotatree.core.holds import Ref
-from quotatree.core.ledger import Ledger
-from quotatree.core.placement import is_namespace_name
-from quotatree.core.quota import QuotaId
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.ledger.holds import Ref
+from quotatree.core.ledger.placement import is_namespace_name
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import QuotaId
 
 _LISTED_ONE_BY_ONE = 20  # For more namespaces than this, one list of the whole cluster is cheaper.
 

@@ -7,10 +7,10 @@ import zlib
 import msgspec
 
 from quotatree.cluster.caches import Caches
-from quotatree.core.charge import Charge, charge
-from quotatree.core.holds import Hold, Ref
-from quotatree.core.placement import Placement
-from quotatree.core.scopes import Traits
+from quotatree.core.costs.charge import Charge, charge
+from quotatree.core.costs.scopes import Traits
+from quotatree.core.ledger.holds import Hold, Ref
+from quotatree.core.ledger.placement import Placement
 
 _MAX_CHARACTERS = 240_000  # An object's annotations may take 256 KiB in all.
 

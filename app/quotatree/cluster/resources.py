@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from quotatree.core import keys, names
+from quotatree.core import names
+from quotatree.core.costs import keys
 
 
 class Resource(NamedTuple):

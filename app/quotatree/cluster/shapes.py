@@ -4,8 +4,9 @@ from typing import Any, Required, TypedDict
 
 import msgspec
 
-from quotatree.core import Json, keys
-from quotatree.core.charges import PRICED
+from quotatree.core import Json
+from quotatree.core.costs import keys
+from quotatree.core.costs.pricing import PRICED
 
 # What reading one malformed object can raise.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from quotatree.cluster.informer import Key
 from quotatree.cluster.shapes import version_of
-from quotatree.core import Json, keys, names, pods
-from quotatree.core.charges import charge_of
-from quotatree.core.holds import Ref
-from quotatree.core.ledger import Ledger
-from quotatree.core.native import NativeQuota, read_native
-from quotatree.core.placement import Placement, placement_of, selecting_labels
-from quotatree.core.quota import QuotaId, read_quota
+from quotatree.core import Json, names
+from quotatree.core.costs import keys, pods
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.ledger.holds import Ref
+from quotatree.core.ledger.placement import Placement, placement_of, selecting_labels
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import QuotaId, read_quota
+from quotatree.core.verdicts.native import NativeQuota, read_native
 
 
 class Charges:

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 from quotatree.cluster.caches import Caches
 from quotatree.cluster.coverage import Coverage
-from quotatree.core import Json, advice, keys
-from quotatree.core.account import Budget
-from quotatree.core.validation import problems_with
+from quotatree.core import Json
+from quotatree.core.costs import keys
+from quotatree.core.ledger.account import Budget
+from quotatree.core.quotas import advice
+from quotatree.core.quotas.validation import problems_with
 
 Trouble = tuple[str, str] | None  # The reason and message of a condition that is false.
 

@@ -11,7 +11,9 @@ from dataclasses import dataclass
 import msgspec
 
 from quotatree.controllers import match_conditions as cel
-from quotatree.core import Json, keys, names, workloads
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.forecasts import workloads
 from quotatree.settings import Settings
 
 PROBE_LABEL = "quotatree.io/probe"

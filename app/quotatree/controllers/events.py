@@ -12,10 +12,10 @@ from quotatree.cluster.errors import ApiError
 from quotatree.cluster.lease import Lease
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
-from quotatree.core.holds import Ref
-from quotatree.core.quota import QuotaId
-from quotatree.core.validation import quoted
-from quotatree.core.verdict import Breach
+from quotatree.core.ledger.holds import Ref
+from quotatree.core.quotas.quota import QuotaId
+from quotatree.core.quotas.validation import quoted
+from quotatree.core.verdicts.verdict import Breach
 
 _MAX_MESSAGE = 1024  # The API server's limit.
 

@@ -8,7 +8,7 @@ from typing import Any
 from quotatree.cluster.caches import Caches
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.shapes import version_of
-from quotatree.core.holds import Hold, Ref
+from quotatree.core.ledger.holds import Hold, Ref
 
 log = logging.getLogger(__name__)
 

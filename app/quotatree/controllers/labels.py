@@ -7,7 +7,8 @@ from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.lease import Lease
 from quotatree.controllers.reconciler import Reconciler
-from quotatree.core import moves, names
+from quotatree.core import names
+from quotatree.core.verdicts import moves
 
 
 class Labels(Reconciler[str]):

@@ -4,7 +4,7 @@ Such an update then costs nothing, and works while we are down.
 """
 
 from quotatree.core import names
-from quotatree.core.charges import STORAGE_CLASS_ANNOTATION
+from quotatree.core.costs.pricing import STORAGE_CLASS_ANNOTATION
 
 
 def _label(key: str) -> str:

@@ -9,9 +9,10 @@ from quotatree.cluster.client import Client
 from quotatree.cluster.coverage import Coverage
 from quotatree.cluster.lease import Lease
 from quotatree.controllers.reconciler import Reconciler
-from quotatree.core import Json, keys, names
-from quotatree.core.quantity import parse
-from quotatree.core.scopes import scope_of
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.costs.quantity import parse
+from quotatree.core.costs.scopes import scope_of
 
 log = logging.getLogger(__name__)
 

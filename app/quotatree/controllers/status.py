@@ -14,9 +14,9 @@ from quotatree.cluster.waiting import paced
 from quotatree.controllers.conditions import conditions_of, not_ready
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
-from quotatree.core.account import Budget
-from quotatree.core.native import unbounded_keys
-from quotatree.core.quota import Limit, QuotaId
+from quotatree.core.ledger.account import Budget
+from quotatree.core.quotas.quota import Limit, QuotaId
+from quotatree.core.verdicts.native import unbounded_keys
 
 _HEAVIEST = 10
 _UNBOUNDED = 50

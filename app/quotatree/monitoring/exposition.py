@@ -15,9 +15,9 @@ from quotatree.cluster.waiting import paced
 from quotatree.controllers.identity import Identity
 from quotatree.controllers.status import Status
 from quotatree.core import names
-from quotatree.core.account import Budget
-from quotatree.core.quantity import ONE
-from quotatree.core.quota import Quota
+from quotatree.core.costs.quantity import ONE
+from quotatree.core.ledger.account import Budget
+from quotatree.core.quotas.quota import Quota
 from quotatree.monitoring.stalls import Stalls
 
 Sample = tuple[metrics.Metric, tuple[str, ...], float]

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from quotatree.cli.plugin.inventory import Inventory
 from quotatree.cluster import resources
 from quotatree.cluster.kubectl import Kubectl
-from quotatree.core import Json, keys, pods, workloads
-from quotatree.core.charge import Charge
-from quotatree.core.charges import charge_of
+from quotatree.core import Json
+from quotatree.core.costs import keys, pods
+from quotatree.core.costs.charge import Charge
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.forecasts import workloads
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

@@ -3,7 +3,7 @@
 from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
 from quotatree.cli.plugin.view import Standing, View
 from quotatree.core import Json
-from quotatree.core.quota import Limit
+from quotatree.core.quotas.quota import Limit
 
 _HEAVIEST = 5
 

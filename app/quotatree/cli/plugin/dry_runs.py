@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from quotatree.cli.plugin.demands import Manifest
 from quotatree.cluster.kubectl import Kubectl
-from quotatree.core import Json, workloads
+from quotatree.core import Json
+from quotatree.core.forecasts import workloads
 
 _NO_ROOM = re.compile(r"(exceeded|failed) (hierarchical |project )?quota|of \d+ pods will fit")
 _WORTH_A_NOTE = re.compile(r"pods would fit|only warns|room to surge by|usage per (Container|Pod)")

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from quotatree.cluster.kubectl import Kubectl, in_parallel
 from quotatree.cluster.resources import Resource
 from quotatree.core import Json
-from quotatree.core.charge import Amounts, add
-from quotatree.core.charges import charge_of
-from quotatree.core.quota import Quota
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.quotas.quota import Quota
 
 _LISTED_ONE_BY_ONE = 16  # For more namespaces than this, one list of the whole cluster is quicker.
 

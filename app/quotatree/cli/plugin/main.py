@@ -13,8 +13,8 @@ from quotatree.cli.plugin.view import View
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.cluster.kubectl import Kubectl
 from quotatree.core import Json
-from quotatree.core.placement import is_namespace_name
-from quotatree.core.validation import quoted
+from quotatree.core.ledger.placement import is_namespace_name
+from quotatree.core.quotas.validation import quoted
 
 _PASSED_ON = (
     "context",

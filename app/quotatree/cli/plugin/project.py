@@ -4,11 +4,12 @@ from quotatree.cli.plugin.inventory import Inventory
 from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
 from quotatree.cli.plugin.view import Standing, View
 from quotatree.cluster.errors import SetupError
-from quotatree.core import Json, keys
-from quotatree.core.charge import Charge
-from quotatree.core.charges import charge_of
-from quotatree.core.native import unbounded_keys
-from quotatree.core.validation import quoted
+from quotatree.core import Json
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Charge
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.quotas.validation import quoted
+from quotatree.core.verdicts.native import unbounded_keys
 
 
 def report(view: View, name: str | None, namespace: str | None) -> Json:

@@ -7,12 +7,13 @@ from quotatree.cli.plugin.demands import Demand, Demands, HiddenError, Manifest,
 from quotatree.cli.plugin.inventory import Inventory
 from quotatree.cli.plugin.view import Standing, View
 from quotatree.cluster.errors import SetupError
-from quotatree.core import Json, keys, names
-from quotatree.core.charge import Amounts, add
-from quotatree.core.quantity import QuantityError
-from quotatree.core.quota import Quota, QuotaId, read_quota
-from quotatree.core.validation import problems_with, quoted
-from quotatree.core.verdict import must_specify
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.costs.quantity import QuantityError
+from quotatree.core.quotas.quota import Quota, QuotaId, read_quota
+from quotatree.core.quotas.validation import problems_with, quoted
+from quotatree.core.verdicts.verdict import must_specify
 
 
 class Sums:

@@ -7,11 +7,12 @@ from urllib.parse import quote
 from quotatree.cluster import resources
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.cluster.kubectl import Kubectl, in_parallel
-from quotatree.core import Json, keys, names, scopes
-from quotatree.core.ledger import Ledger
-from quotatree.core.placement import Placement, is_namespace_name, placement_of
-from quotatree.core.quantity import parse
-from quotatree.core.quota import Limit, Quota, QuotaId, read_quota
+from quotatree.core import Json, names
+from quotatree.core.costs import keys, scopes
+from quotatree.core.costs.quantity import parse
+from quotatree.core.ledger.placement import Placement, is_namespace_name, placement_of
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import Limit, Quota, QuotaId, read_quota
 
 _TREE_KINDS = (names.HRQS, names.HNC_HRQS)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from heapq import nlargest
 from typing import NamedTuple
 
-from quotatree.core.account import Budget, largest
-from quotatree.core.charge import Charge
-from quotatree.core.holds import HOLD_SECONDS, Hold, Ref
-from quotatree.core.ledger import Ledger
-from quotatree.core.quota import Limit, Quota
+from quotatree.core.costs.charge import Charge
+from quotatree.core.ledger.account import Budget, largest
+from quotatree.core.ledger.holds import HOLD_SECONDS, Hold, Ref
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import Limit, Quota
 
 _NAMED_ALLOCATIONS = 3
 

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quotatree.core import Json, keys, names
-from quotatree.core.charge import Charge
-from quotatree.core.charges import charge_of
-from quotatree.core.ledger import Ledger
-from quotatree.core.quantity import parse
-from quotatree.core.quota import Quota, QuotaId, usage_limit
-from quotatree.core.scopes import scope_of
-from quotatree.core.verdict import Write, figures, growths_under, held_note, must_specify
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Charge
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.costs.quantity import parse
+from quotatree.core.costs.scopes import scope_of
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import Quota, QuotaId, usage_limit
+from quotatree.core.verdicts.verdict import Write, figures, growths_under, held_note, must_specify
 
 
 @dataclass(frozen=True, slots=True)

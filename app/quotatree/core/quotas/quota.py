@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from quotatree.core import Json, keys, names, quantity, scopes
-from quotatree.core.charge import Amounts, Charge, add
-from quotatree.core.scopes import Scope, Traits
-from quotatree.core.validation import problem_with_limit, spelled_out
+from quotatree.core import Json, names
+from quotatree.core.costs import keys, quantity, scopes
+from quotatree.core.costs.charge import Amounts, Charge, add
+from quotatree.core.costs.scopes import Scope, Traits
+from quotatree.core.quotas.validation import problem_with_limit, spelled_out
 
 
 class QuotaId(NamedTuple):

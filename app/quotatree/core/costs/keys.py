@@ -6,7 +6,7 @@ A *kind* is named as in a `count/` key: `pods`, `jobs.batch`.
 import re
 from functools import lru_cache
 
-from quotatree.core import quantity
+from quotatree.core.costs import quantity
 
 PODS = "pods"
 SERVICES = "services"

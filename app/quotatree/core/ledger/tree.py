@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from quotatree.core.holds import Hold
-from quotatree.core.placement import Placement
+from quotatree.core.ledger.holds import Hold
+from quotatree.core.ledger.placement import Placement
 
 
 class Tree:

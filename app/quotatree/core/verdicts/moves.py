@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from quotatree.core.account import Budget
-from quotatree.core.charge import Amounts, add
-from quotatree.core.ledger import Ledger
-from quotatree.core.placement import Placement
-from quotatree.core.tree import Tree
-from quotatree.core.verdict import Growth, Verdict
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.ledger.account import Budget
+from quotatree.core.ledger.placement import Placement
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.ledger.tree import Tree
+from quotatree.core.verdicts.verdict import Growth, Verdict
 
 _NAMED_CHILDREN = 10
 

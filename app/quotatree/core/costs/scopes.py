@@ -3,7 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from quotatree.core import Json, keys
+from quotatree.core import Json
+from quotatree.core.costs import keys
 
 PRIORITY_CLASS = "PriorityClass"
 ATTRIBUTES_CLASS = "VolumeAttributesClass"

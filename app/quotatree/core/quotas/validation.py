@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from quotatree.core import Json, keys, names, quantity
-from quotatree.core.scopes import ATTRIBUTES_CLASS, KIND_OF_SCOPE, PRIORITY_CLASS
+from quotatree.core import Json, names
+from quotatree.core.costs import keys, quantity
+from quotatree.core.costs.scopes import ATTRIBUTES_CLASS, KIND_OF_SCOPE, PRIORITY_CLASS
 
 _POD_COMPUTE = {f"{s}{n}" for s in ("", "requests.", "limits.") for n in ("cpu", "memory")}
 _KEYS_OF_SCOPE = {

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 
-from quotatree.core import keys
-from quotatree.core.quota import Quota
-from quotatree.core.scopes import KIND_OF_SCOPE
-from quotatree.core.validation import spelled_out
+from quotatree.core.costs import keys
+from quotatree.core.costs.scopes import KIND_OF_SCOPE
+from quotatree.core.quotas.quota import Quota
+from quotatree.core.quotas.validation import spelled_out
 
 
 def idle_keys(quota: Quota, countable: Collection[str]) -> Iterator[str]:

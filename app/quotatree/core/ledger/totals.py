@@ -7,14 +7,14 @@ The invariant: a budget's `used` is the sum over its members of their observed c
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from quotatree.core import keys, pods
-from quotatree.core.account import Account, Budget, Entry, excess
-from quotatree.core.charge import Amounts, Charge, add
-from quotatree.core.holds import Hold, Owners, Ref
-from quotatree.core.placement import Placement
-from quotatree.core.quota import Quota, QuotaId
-from quotatree.core.scopes import Traits
-from quotatree.core.tree import Tree
+from quotatree.core.costs import keys, pods
+from quotatree.core.costs.charge import Amounts, Charge, add
+from quotatree.core.costs.scopes import Traits
+from quotatree.core.ledger.account import Account, Budget, Entry, excess
+from quotatree.core.ledger.holds import Hold, Owners, Ref
+from quotatree.core.ledger.placement import Placement
+from quotatree.core.ledger.tree import Tree
+from quotatree.core.quotas.quota import Quota, QuotaId
 
 # The budgets over a namespace, nearest first. False marks one that applies only if a held move
 # lands; it carries the namespace's whole usage as `held`.

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from quotatree.core import Json, keys, names
-from quotatree.core.charge import Amounts, Charge, add, charge, raise_to
-from quotatree.core.pods import pod_charge
-from quotatree.core.quantity import ONE, parse
-from quotatree.core.scopes import ATTRIBUTES_CLASS, Traits, scope_of
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Amounts, Charge, add, charge, raise_to
+from quotatree.core.costs.pods import pod_charge
+from quotatree.core.costs.quantity import ONE, parse
+from quotatree.core.costs.scopes import ATTRIBUTES_CLASS, Traits, scope_of
 
 _ALL_DEVICES = 32  # A claim can be given at most this many, so mode All is charged that.
 STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"

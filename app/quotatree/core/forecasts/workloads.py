@@ -4,8 +4,9 @@ import copy
 import math
 from collections.abc import Collection, Iterable, Iterator
 
-from quotatree.core import Json, pods, quantity
-from quotatree.core.charge import Charge
+from quotatree.core import Json
+from quotatree.core.costs import pods, quantity
+from quotatree.core.costs.charge import Charge
 
 KINDS = ("deployments.apps", "statefulsets.apps", "replicasets.apps", "jobs.batch")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from quotatree.core.scopes import Traits
+from quotatree.core.costs.scopes import Traits
 
 Amounts = dict[str, int]
 

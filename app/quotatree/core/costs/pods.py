@@ -5,10 +5,11 @@ from functools import lru_cache
 
 import msgspec
 
-from quotatree.core import Json, keys
-from quotatree.core.charge import Amounts, Charge, add, charge, raise_to
-from quotatree.core.quantity import ONE, parse
-from quotatree.core.scopes import PRIORITY_CLASS, Traits
+from quotatree.core import Json
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Amounts, Charge, add, charge, raise_to
+from quotatree.core.costs.quantity import ONE, parse
+from quotatree.core.costs.scopes import PRIORITY_CLASS, Traits
 
 _MUST_SPECIFY = [(side, name) for side in ("requests", "limits") for name in ("cpu", "memory")]
 _REMEMBERED_PODS, _REMEMBERED_BYTES = 512, 4096  # Bounded, since tenants write these keys.

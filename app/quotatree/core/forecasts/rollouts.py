@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quotatree.core import Json, pods
-from quotatree.core.charge import Charge
-from quotatree.core.quota import Quota
-from quotatree.core.verdict import must_specify
+from quotatree.core import Json
+from quotatree.core.costs import pods
+from quotatree.core.costs.charge import Charge
+from quotatree.core.quotas.quota import Quota
+from quotatree.core.verdicts.verdict import must_specify
 
 
 class Room(NamedTuple):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from quotatree.core.charge import Amounts, Charge, add, raise_to
-from quotatree.core.holds import Hold
-from quotatree.core.quota import Quota
-from quotatree.core.scopes import Traits
+from quotatree.core.costs.charge import Amounts, Charge, add, raise_to
+from quotatree.core.costs.scopes import Traits
+from quotatree.core.ledger.holds import Hold
+from quotatree.core.quotas.quota import Quota
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):

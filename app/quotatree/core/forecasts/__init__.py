@@ -1,0 +1,1 @@
+"""What a workload will ask for, and whether that will fit."""

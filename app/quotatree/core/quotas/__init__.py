@@ -1,0 +1,1 @@
+"""Quotas as users write them: how they are read, checked and advised on."""

@@ -1,0 +1,1 @@
+"""Whether a write or a move fits. Nothing here changes the ledger."""
