@@ -50,7 +50,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
             found["spec"]
             for name in namespaces
             for found in await listing.list_all(
-                bench.client, resources.PODS.path(name), shapes.WHOLE
+                bench.client, resources.PODS.path(name), shapes.MANIFEST
             )
         ]
         cpu = sum(

@@ -132,7 +132,7 @@ async def _is_reviewed(bench: Rig, replica: Replica) -> bool:
 async def _bare_list(bench: Rig) -> float:
     began = time.perf_counter()
     for resource in (resources.NAMESPACES, resources.PODS):
-        async for _ in listing.pages(bench.client, resource.path(), shapes.WHOLE, {}):
+        async for _ in listing.pages(bench.client, resource.path(), shapes.MANIFEST, {}):
             pass
     return time.perf_counter() - began
 

@@ -112,12 +112,12 @@ def test_the_labels_that_send_requests_to_us_cannot_be_dropped(api, tenant):
 
 def test_projects_are_guarded_too(api, tenant):
     _, name, a, _ = api.project({"pods": "1"})
-    heir, outsider = api.namespace(parent=a), api.namespace()
+    follower, outsider = api.namespace(parent=a), api.namespace()
     leaving = f'needs "update" on {names.PROJECT_QUOTAS} "{name}" at the cluster scope'
     joining = f'needs "join" on {names.PROJECT_QUOTAS} "{name}" at the cluster scope'
     assert leaving in refusal(tenant.label(a, {LABEL: None}))
-    assert leaving in refusal(tenant.move(heir, None))
-    assert leaving in refusal(tenant.label(heir, {LABEL: "elsewhere"}))
+    assert leaving in refusal(tenant.move(follower, None))
+    assert leaving in refusal(tenant.label(follower, {LABEL: "elsewhere"}))
     assert joining in refusal(tenant.label(outsider, {LABEL: name}))
     assert joining in refusal(tenant.create(m.namespace(unique("new"), project=name)))
     api.grant(tenant, rule(names.PROJECT_QUOTAS, ["join"], name))

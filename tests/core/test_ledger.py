@@ -43,7 +43,7 @@ def members(quota, state):
         while (parent := state[namespace_ref(chain[-1])].value.parent) and parent not in chain:
             chain.append(parent)
         project = next(filter(None, (state[namespace_ref(n)].value.project for n in chain)), None)
-        if project == quota.project if quota.project else quota.id.namespace in chain:
+        if project == quota.members.name if quota.is_project else quota.id.namespace in chain:
             found.add(name)
     return found
 
@@ -132,7 +132,7 @@ class Cluster(RuleBasedStateMachine):
         if judge(self.ledger, write).refusal:
             return
         if write.grows():
-            self._hold(ref, write.hold(0), self.ledger.reach(namespace))
+            self._hold(ref, write.hold(0), self.ledger.budgets_over(namespace))
         else:
             self.in_flight.append((ref, write.hold(0), []))
 
@@ -149,7 +149,7 @@ class Cluster(RuleBasedStateMachine):
             self._hold(ref, Hold(placement, name, self.truth[ref].version, 0), projects)
             # An HRQ never blocks a move, so what was admitted before one may overfill it.
             self.in_flight = [
-                (ref, hold, [quota for quota in quotas if quota.project])
+                (ref, hold, [quota for quota in quotas if quota.is_project])
                 for ref, hold, quotas in self.in_flight
             ]
 
@@ -219,7 +219,7 @@ class Cluster(RuleBasedStateMachine):
     def totals_cover_all_that_exists(self):
         for budget in self.ledger.budgets.values():
             accounts = [
-                self.ledger.account(n) for n in NAMESPACES if budget in self.ledger.reach(n)
+                self.ledger.account(n) for n in NAMESPACES if budget in self.ledger.budgets_over(n)
             ]
             for key in budget.quota.keys:
                 assert budget.total(key) == sum(

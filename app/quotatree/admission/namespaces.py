@@ -10,7 +10,7 @@ from quotatree.admission.resourcequotas import unbounded_warning
 from quotatree.admission.review import ALLOWED, Answer, MalformedError, Request, reading, refuse
 from quotatree.cluster.access import Right, has_right
 from quotatree.cluster.caches import Caches
-from quotatree.cluster.shapes import WHOLE, version_of
+from quotatree.cluster.shapes import MANIFEST, version_of
 from quotatree.cluster.waiting import until
 from quotatree.core import names
 from quotatree.core.costs import keys
@@ -67,14 +67,14 @@ async def review(context: Context, request: Request) -> Answer:
 def _read_change(context: Context, request: Request) -> _Change:
     place = context.caches.namespaces.placement
     if request.operation == "CREATE":
-        new = request.new(WHOLE)
+        new = request.new(MANIFEST)
         name, uid = new["metadata"]["name"], new["metadata"].get("uid", "")
         return _Change(name, uid, 0, Placement(), place(new), bool(selecting_labels(new)))
-    old = request.old(WHOLE)
+    old = request.old(MANIFEST)
     identity = (old["metadata"]["name"], old["metadata"].get("uid", ""), version_of(old))
     if request.operation == "DELETE":
         return _Change(*identity, place(old), replace(place(old), terminating=True))
-    new = request.new(WHOLE)
+    new = request.new(MANIFEST)
     dropped = sorted(selecting_labels(old) - selecting_labels(new))
     return _Change(*identity, place(old), place(new), bool(selecting_labels(new)), dropped)
 
@@ -165,12 +165,12 @@ def _advice(caches: Caches, change: _Change, joined: list[Budget]) -> Iterator[s
     ledger, parent, project = caches.ledger, change.new_parent, change.new.project
     if parent and not ledger.tree.options(parent):
         yield f'parent "{parent}" does not exist yet; its quotas will apply once it does'
-    if project and project != change.old.project and not ledger.budgets_of([project]):
+    if project and project != change.old.project and not ledger.project_quotas([project]):
         yield f'no ProjectQuota governs project "{project}" yet'
     for budget in joined:
         allocations = (native.allocation for native in caches.natives.of(change.name))
         if missing := unbounded_keys(budget.quota, allocations):
-            yield unbounded_warning(change.name, budget.quota.project or "", missing)
+            yield unbounded_warning(change.name, budget.quota.members.name, missing)
 
 
 async def _lacking(
@@ -196,16 +196,16 @@ def _rights_needed(ledger: Ledger, change: _Change) -> dict[Right, str]:
     name, old, new = change.name, change.old, change.new
     left = []
     if names.GOVERNED in change.dropped_labels:
-        left += ledger.budgets_in([name])
+        left += ledger.hrqs_in([name])
     if change.dropped_labels and not change.selected:  # Its requests would no longer reach us.
-        left += [budget for budget in ledger.reach(name) if budget.quota.project is None]
+        left += [budget for budget in ledger.budgets_over(name) if not budget.quota.is_project]
     how = f"removing the label {', '.join(change.dropped_labels)}, and so "
     whys = {budget: f"{how}leaving {budget.quota.label}," for budget in left}
     # A cycle is refused whatever the rights, so the user is not sent to ask for these.
     if change.moves and not (
         change.new_parent and ledger.tree.cycle_through(name, change.new_parent)
     ):
-        whys |= {b: f"leaving {b.quota.label}" for b in moves.budgets_left(ledger, name, old, new)}
+        whys |= {b: f"leaving {b.quota.label}" for b in moves.quotas_lost(ledger, name, old, new)}
     rights = {Right("update", *budget.quota.id): why for budget, why in whys.items()}
     if parent := change.new_parent:
         rights[Right("join", names.HRQS, parent)] = f'taking the parent "{parent}"'

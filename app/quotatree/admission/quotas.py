@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from quotatree.admission.context import Context
 from quotatree.admission.review import Answer, MalformedError, Request, reading, refuse
-from quotatree.cluster.shapes import WHOLE
+from quotatree.cluster.shapes import MANIFEST
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
@@ -26,13 +26,13 @@ async def review(context: Context, request: Request) -> Answer:
     if kind not in names.API_VERSIONS:
         raise MalformedError
     with reading():
-        manifest = request.new(WHOLE)
+        manifest = request.new(MANIFEST)
         if len((manifest.get("spec") or {}).get("hard") or ()) > _MAX_KEYS:
             too_many = Problem("spec.hard", f"must have at most {_MAX_KEYS} keys")
             return _invalid(request, manifest, [too_many])
         problems = problems_with(kind, manifest)
         quota = read_quota(kind, manifest, context.project_label)
-        old = request.old(WHOLE) if request.operation == "UPDATE" else None
+        old = request.old(MANIFEST) if request.operation == "UPDATE" else None
         old_limits = read_quota(kind, old, context.project_label).limits if old else ()
     if request.namespace in caches.namespaces.excluded:
         message = (
@@ -42,7 +42,7 @@ async def review(context: Context, request: Request) -> Answer:
     if problems:
         return _invalid(request, manifest, problems)
     caches.look_for_quota_kind(kind)  # Its CRD may be new.
-    if not quota.kinds <= caches.discovery.countable.keys() or quota.project is not None:
+    if not quota.kinds <= caches.discovery.countable.keys() or quota.is_project:
         await caches.discovery.refresh()
     await caches.know_namespace(request.namespace)
     if not _room_for_kinds(context, quota, promise=not request.dry_run):
@@ -52,10 +52,10 @@ async def review(context: Context, request: Request) -> Answer:
         )
         return _invalid(request, manifest, [Problem("spec.hard", message)])
     warnings = list(advice.idle_keys(quota, caches.discovery.countable))
-    if quota.project is None:
-        above = caches.ledger.budgets_in(caches.ledger.tree.lineage(request.namespace)[1:])
+    if not quota.is_project:
+        above = caches.ledger.hrqs_in(caches.ledger.tree.lineage(request.namespace)[1:])
         warnings += advice.looser_limits(quota, (budget.quota for budget in above))
-    elif not keys.is_qualified(quota.project):
+    elif not keys.is_qualified(quota.members.name):
         warnings.append(
             f"no label can hold so long a name: set the label {context.project_label} here"
         )
@@ -99,7 +99,7 @@ def _already_over(ledger: Ledger, quota: Quota, changed: set[str]) -> Iterator[s
     else:
         for name in ledger.members_of(quota):
             add(used, ledger.account(name).used(quota))
-    state = "in use" if quota.project is None else "allocated"
+    state = "in use" if not quota.is_project else "allocated"
     for limit in quota.limits:
         if limit.key in changed and used.get(limit.key, 0) > limit.hard:
             yield (

@@ -6,7 +6,7 @@ from quotatree.admission import usage
 from quotatree.admission.context import Context
 from quotatree.admission.review import Answer, Request, reading
 from quotatree.cluster.caches import Caches
-from quotatree.cluster.shapes import WHOLE
+from quotatree.cluster.shapes import MANIFEST
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Charge
@@ -19,13 +19,15 @@ from quotatree.core.verdicts.native import unbounded_keys
 async def review(context: Context, request: Request) -> Answer:
     if request.operation == "DELETE":
         with reading():
-            old = request.old(WHOLE)
+            old = request.old(MANIFEST)
             ref = Ref(keys.RESOURCE_QUOTAS, request.namespace, old["metadata"]["name"])
             allocation = charge_of(keys.RESOURCE_QUOTAS, old)
         return Answer(list(_newly_unbounded(context.caches, ref, allocation, None)))
     write = usage.read_write(request)
     with reading():
-        warnings = list(_below_use(request.new(WHOLE), request.old(WHOLE))) if write.old else []
+        warnings = (
+            list(_below_use(request.new(MANIFEST), request.old(MANIFEST))) if write.old else []
+        )
     answer = await usage.admit(context, request, write)
     if answer.status:
         return answer
@@ -53,12 +55,12 @@ def _below_use(new: Json, old: Json) -> Iterator[str]:
 def _newly_unbounded(caches: Caches, ref: Ref, old: Charge, new: Charge | None) -> Iterator[str]:
     siblings = caches.natives.of(ref.namespace)
     others = [native.allocation for native in siblings if native.enforced.id.name != ref.name]
-    for quota in (budget.quota for budget in caches.ledger.reach(ref.namespace)):
-        if quota.project is not None:
+    for quota in (budget.quota for budget in caches.ledger.budgets_over(ref.namespace)):
+        if quota.is_project:
             before = unbounded_keys(quota, [*others, old])
             after = unbounded_keys(quota, [*others, new] if new else others)
             if lost := [key for key in after if key not in before]:
-                yield unbounded_warning(ref.namespace, quota.project, lost)
+                yield unbounded_warning(ref.namespace, quota.members.name, lost)
 
 
 def unbounded_warning(namespace: str, project: str, missing: list[str]) -> str:

@@ -63,7 +63,7 @@ async def admit(context: Context, request: Request, write: Write) -> Answer:
     )
     while True:
         context.require_deciding()
-        quotas = [b.quota for b in ledger.reach(ref.namespace) if ref.kind in b.quota.kinds]
+        quotas = [b.quota for b in ledger.budgets_over(ref.namespace) if ref.kind in b.quota.kinds]
         if not caches.can_count(ref.kind):
             binding = any(quota.enforcing and quota.covers(write.new.traits) for quota in quotas)
             if binding and (answer := await _wait_to_count(context, ref.kind)):

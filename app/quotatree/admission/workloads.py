@@ -5,7 +5,7 @@ from quotatree.admission.review import ALLOWED, Answer, MalformedError, Request,
 from quotatree.cluster import listing, resources
 from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
-from quotatree.cluster.shapes import COUNTED, POD, WHOLE
+from quotatree.cluster.shapes import COUNTED, MANIFEST, POD
 from quotatree.cluster.waiting import paced
 from quotatree.core import Json
 from quotatree.core.costs import keys
@@ -18,18 +18,18 @@ async def review(context: Context, request: Request) -> Answer:
     caches, client = context.caches, context.client
     kind, namespace = request.kind, request.namespace
     with reading():
-        workload = request.new(WHOLE)
-        old = request.old(WHOLE) if request.operation == "UPDATE" else None
+        workload = request.new(MANIFEST)
+        old = request.old(MANIFEST) if request.operation == "UPDATE" else None
     if kind not in workloads.KINDS or not namespace:
         raise MalformedError
     await caches.know_namespace(namespace)
-    limited = {k for budget in caches.ledger.reach(namespace) for k in budget.quota.kinds}
+    limited = {k for budget in caches.ledger.budgets_over(namespace) for k in budget.quota.kinds}
     if not any(map(caches.can_count, limited & {keys.PODS, keys.VOLUME_CLAIMS})):
         return ALLOWED
     if request.sub_resource == "scale":
         replicas = (workload.get("spec") or {}).get("replicas", 0)
         path = resources.Resource("apps/v1", request.resource.resource).path(namespace)
-        old = await listing.read_one(client, path, WHOLE, workload["metadata"]["name"])
+        old = await listing.read_one(client, path, MANIFEST, workload["metadata"]["name"])
         if old is None:
             return ALLOWED
         workload = old | {"spec": old["spec"] | {"replicas": replicas}}
@@ -42,7 +42,7 @@ async def _rollout(
     client: Client, kind: str, namespace: str, workload: Json, old: Json | None
 ) -> Rollout:
     spec, wanted = workload["spec"], workloads.wanted_pods(kind, workload)
-    limit_ranges = await listing.list_all(client, resources.LIMIT_RANGES.path(namespace), WHOLE)
+    limit_ranges = await listing.list_all(client, resources.LIMIT_RANGES.path(namespace), MANIFEST)
     running, claims, missing = [], [], []
     if old:
         query = {"labelSelector": workloads.pod_selector(workload)}
@@ -55,7 +55,7 @@ async def _rollout(
             workloads.missing_claims(workload["metadata"]["name"], spec, wanted, existing)
         )
         default = workloads.default_class(
-            await listing.list_all(client, resources.STORAGE_CLASSES.path(), WHOLE)
+            await listing.list_all(client, resources.STORAGE_CLASSES.path(), MANIFEST)
         )
         claims = [
             charge_of(keys.VOLUME_CLAIMS, workloads.with_class(claim, default))
@@ -77,7 +77,7 @@ async def _rollout(
 def _rooms(caches: Caches, namespace: str) -> list[Room]:
     rooms = [
         Room(budget.quota, {key: budget.total(key) for key in budget.quota.keys})
-        for budget in caches.ledger.reach(namespace)
+        for budget in caches.ledger.budgets_over(namespace)
     ]
     for native in caches.natives.of(namespace):
         if not native.derived:

@@ -36,7 +36,7 @@ class Caches:
         self.manifests: dict[QuotaId, Json] = {}
         self.secret, self.webhooks = sinks.Single(), sinks.Single()
         self._changed_quotas: set[QuotaId] = set()
-        whole = shapes.WHOLE
+        whole = shapes.MANIFEST
         self._structure = [
             Informer(watcher, keys.NAMESPACES, resources.NAMESPACES, whole, self.namespaces),
             Informer(watcher, keys.RESOURCE_QUOTAS, resources.RESOURCE_QUOTAS, whole, self.natives),
@@ -155,7 +155,7 @@ class Caches:
         found = []
         for namespace in scopes:
             path = resources.RESOURCE_QUOTAS.path(namespace)
-            found += await listing.list_all(self._client, path, shapes.WHOLE)
+            found += await listing.list_all(self._client, path, shapes.MANIFEST)
         async for obj in paced(found):
             self.counting[keys.RESOURCE_QUOTAS].feed(obj)
         return found

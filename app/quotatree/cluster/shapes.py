@@ -38,7 +38,7 @@ class _Counted(TypedDict):
     metadata: _Identity
 
 
-class _Whole(TypedDict, total=False):
+class _Manifest(TypedDict, total=False):
     metadata: Required[_Metadata]
     spec: Json | None
     status: Json | None
@@ -84,13 +84,13 @@ class _Pod(TypedDict, total=False):
 
 Shape = msgspec.json.Decoder[Any]
 COUNTED: Shape = msgspec.json.Decoder(_Counted)
-WHOLE: Shape = msgspec.json.Decoder(_Whole)
+MANIFEST: Shape = msgspec.json.Decoder(_Manifest)
 POD: Shape = msgspec.json.Decoder(_Pod)
 
 
 def charged_shape(kind: str) -> Shape:
     """Return the least that must be decoded to know what an object of a kind costs."""
-    return POD if kind == keys.PODS else WHOLE if kind in PRICED else COUNTED
+    return POD if kind == keys.PODS else MANIFEST if kind in PRICED else COUNTED
 
 
 def version_of(obj: Json) -> int:

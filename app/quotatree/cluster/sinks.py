@@ -124,7 +124,7 @@ class Namespaces:
         placed = self._ledger.tree.placed.get(name)
         self.changed.update([name, placed.parent] if placed and placed.parent else [name])
         self.unselected.discard(name)
-        self._ledger.changed.update(budget.quota.id for budget in self._ledger.reach(name))
+        self._ledger.changed.update(budget.quota.id for budget in self._ledger.budgets_over(name))
 
 
 class Quotas:

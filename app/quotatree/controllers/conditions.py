@@ -18,9 +18,7 @@ _MAX_MESSAGE = 1000
 def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded: int) -> list[Json]:
     quota = budget.quota
     manifest = caches.manifests[quota.id]
-    idle = (
-        list(advice.idle_keys(quota, caches.discovery.countable)) if quota.project is None else []
-    )
+    idle = list(advice.idle_keys(quota, caches.discovery.countable)) if not quota.is_project else []
     over = [limit.written for limit in quota.limits if budget.used.get(limit.key, 0) > limit.hard]
     ready = "Enforced" if quota.enforcing else "WarnOnly"
     rows: list[tuple[str, str, Trouble]] = [
@@ -31,7 +29,7 @@ def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded:
             ("OverLimit", f"over: {', '.join(over)}") if over else None,
         ),
     ]
-    if quota.project is None:
+    if not quota.is_project:
         rows.append(("HierarchyValid", "Valid", caches.ledger.tree.flaw(quota.id.namespace)))
         rows.append(("KeysCounted", "Counted", ("IdleKey", "; ".join(idle)) if idle else None))
     else:
@@ -70,7 +68,7 @@ def not_ready(caches: Caches, coverage: Coverage, budget: Budget) -> Trouble:
             )
     if coverage.kinds is None or not quota.kinds - {keys.RESOURCE_QUOTAS} <= coverage.kinds:
         return "Registering", "waiting for the API server to send us these kinds"
-    if quota.project is None:
+    if not quota.is_project:
         marks = namespaces.marks.get(quota.id.namespace)
         if not (marks and marks.selected) or not namespaces.unselected.isdisjoint(budget.members):
             return "Labelling", "waiting for the tree's namespaces to be labelled as governed"

@@ -25,7 +25,7 @@ class Labels(Reconciler[str]):
         if marks is None or item in namespaces.excluded:
             return False
         # A child that holds an HRQ is labelled too, so that it stays governed if it becomes a root.
-        governed = bool(ledger.budgets_in([item])) or (
+        governed = bool(ledger.hrqs_in([item])) or (
             ledger.tree.placed[item].parent is not None and not marks.selected_anyway
         )
         has_children = any(moves.live_children(ledger.tree, item))

@@ -58,7 +58,7 @@ class Mirror(Reconciler[str]):
     def _hard(self, namespace: str) -> dict[str, int]:
         hard: dict[str, int] = {}
         if self._enabled and namespace not in self.caches.namespaces.excluded:
-            for budget in self.caches.ledger.budgets_in([namespace]):
+            for budget in self.caches.ledger.hrqs_in([namespace]):
                 if budget.quota.enforcing and not budget.quota.scope:
                     for limit in budget.quota.limits:
                         hard[limit.written] = min(limit.hard, hard.get(limit.written, limit.hard))

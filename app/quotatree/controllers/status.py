@@ -15,7 +15,7 @@ from quotatree.controllers.conditions import conditions_of, not_ready
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
 from quotatree.core.ledger.account import Budget
-from quotatree.core.quotas.quota import Limit, QuotaId
+from quotatree.core.quotas.quota import InProject, Limit, QuotaId
 from quotatree.core.verdicts.native import unbounded_keys
 
 _HEAVIEST = 10
@@ -108,7 +108,7 @@ class Status(Reconciler[QuotaId]):
             share = max((used.get(x.key, 0) / (x.hard or 1) for x in quota.limits), default=0)
             if share:
                 shares.append((-share, name))
-            if quota.project is not None:
+            if quota.is_project:
                 allocations = (native.allocation for native in self.caches.natives.of(name))
                 if missing := unbounded_keys(quota, allocations):
                     unbounded.append((name, missing))
@@ -157,13 +157,13 @@ class Status(Reconciler[QuotaId]):
         if ignored := sorted(
             name
             for name, claim in caches.namespaces.ignored.items()
-            if claim.parent in budget.members or (claim.project and claim.project == quota.project)
+            if claim.parent in budget.members or InProject(claim.project or "") == quota.members
         ):
             status["excludedNamespaces"] = ignored
-        if quota.project is None:
+        if not quota.is_project:
             return status | {"heaviestNamespaces": heaviest}
         return status | {
-            "project": quota.project,
+            "project": quota.members.name,
             "projectLabel": self._project_label,
             "remaining": {x.written: x.show(max(0, x.hard - used(x))) for x in known},
             "largestAllocations": heaviest,

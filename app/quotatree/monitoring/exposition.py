@@ -72,7 +72,7 @@ class Exposition:
 
     def _quota(self, budget: Budget) -> Iterator[Sample]:
         quota = budget.quota
-        name, project = self._name_of(quota), quota.project
+        name, project = self._name_of(quota), quota.members.name if quota.is_project else None
         metric = metrics.HIERARCHICAL_QUOTA if project is None else metrics.PROJECT_QUOTA
         who = (
             names.KIND_NAMES[quota.id.kind],
@@ -106,7 +106,9 @@ class Exposition:
         ledger = self.caches.ledger
         sums = ledger.account(name).sums.values()
         quotas = (
-            b.quota for b, firm in ledger.reach(name).items() if firm and b.quota.project is None
+            b.quota
+            for b, certain in ledger.budgets_over(name).items()
+            if certain and not b.quota.is_project
         )
         for written, limit in {x.written: x for quota in quotas for x in quota.limits}.items():
             amount = sum(amounts.get(limit.key, 0) for amounts in sums)

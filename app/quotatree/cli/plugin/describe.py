@@ -1,7 +1,7 @@
 """`describe`: every limit that binds one namespace."""
 
 from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
-from quotatree.cli.plugin.view import Standing, View
+from quotatree.cli.plugin.view import Reported, View
 from quotatree.core import Json
 from quotatree.core.quotas.quota import Limit
 
@@ -18,18 +18,18 @@ def report(view: View, name: str) -> Json:
         notes.append(f'you may not read ProjectQuotas, so project "{project}" may have caps')
     if lineage[-1] not in view.unreadable and (flaw := tree.flaw(name)):
         notes.append(flaw[1])
-    standings = [*(natives or ()), *view.over(name)]
-    notes += [trouble for standing in standings for trouble in standing.troubles()]
-    trees = [standing for standing in standings if standing.quota.project is None]
+    reports = [*(natives or ()), *view.over(name)]
+    notes += [trouble for reported in reports for trouble in reported.troubles()]
+    trees = [reported for reported in reports if not reported.quota.is_project]
     limits = sorted(
         ((s, x) for s in trees for x in s.quota.limits),
         key=lambda pair: (pair[1].key, _left(*pair)),
     )
     rows, seen = [], set()
-    for standing, limit in limits:
-        group = (limit.key, standing.quota.scope)
-        tightest = standing.quota.enforcing and group not in seen
-        rows.append(standing.row(limit) | {"tightest": tightest})
+    for reported, limit in limits:
+        group = (limit.key, reported.quota.scope)
+        tightest = reported.quota.enforcing and group not in seen
+        rows.append(reported.row(limit) | {"tightest": tightest})
         if tightest:
             seen.add(group)
     return {
@@ -38,20 +38,18 @@ def report(view: View, name: str) -> Json:
         "project": project,
         "complete": not view.blind_spots(lineage) and natives is not None,
         "limits": rows,
-        "projectCaps": [
-            s.row(x) for s in standings if s.quota.project is not None for x in s.quota.limits
-        ],
+        "projectCaps": [s.row(x) for s in reports if s.quota.is_project for x in s.quota.limits],
         "heaviest": [
-            {"quota": standing.quota.label, **share}
-            for standing in trees
-            for share in (standing.status.get("heaviestNamespaces") or [])[:_HEAVIEST]
+            {"quota": reported.quota.label, **share}
+            for reported in trees
+            for share in (reported.status.get("heaviestNamespaces") or [])[:_HEAVIEST]
         ],
         "notes": notes,
     }
 
 
-def _left(standing: Standing, limit: Limit) -> int:
-    return limit.hard - standing.used.get(limit.key, 0)
+def _left(reported: Reported, limit: Limit) -> int:
+    return limit.hard - reported.used.get(limit.key, 0)
 
 
 def _cells(row: Json) -> list[Cell]:

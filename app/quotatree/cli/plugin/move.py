@@ -62,17 +62,17 @@ def _changes(view: View, name: str, parent: str | None) -> list[Json]:
     for budget, members in before.items():
         if members == budget.members:
             continue
-        standing = view.standings[budget.quota.id]
+        reported = view.reports[budget.quota.id]
         gained = inventory.usage(budget.quota, budget.members - members)
         lost = inventory.usage(budget.quota, members - budget.members)
         for limit in budget.quota.limits:
-            after = used = standing.used.get(limit.key)
+            after = used = reported.used.get(limit.key)
             if used is None or gained is None or lost is None:
                 after = None
             else:
                 after = max(0, used + gained.get(limit.key, 0) - lost.get(limit.key, 0))
             changes.append(
-                standing.row(limit)
+                reported.row(limit)
                 | {
                     "effect": "joins" if name in budget.members else "leaves",
                     "after": None if after is None else limit.show(after),

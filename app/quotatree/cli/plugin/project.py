@@ -2,7 +2,7 @@
 
 from quotatree.cli.plugin.inventory import Inventory
 from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
-from quotatree.cli.plugin.view import Standing, View
+from quotatree.cli.plugin.view import Reported, View
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json
 from quotatree.core.costs import keys
@@ -21,32 +21,36 @@ def report(view: View, name: str | None, namespace: str | None) -> Json:
             )
     if not (view.read_project(name) if name else view.sees_projects):
         raise SetupError("you may not list projectquotas at the cluster scope, or get this one")
-    standings = [
-        standing
-        for quota_id, standing in sorted(view.standings.items())
-        if standing.quota.project is not None
-        and name in (None, standing.quota.project, quota_id.name)
+    reports = [
+        reported
+        for quota_id, reported in sorted(view.reports.items())
+        if reported.quota.is_project and name in (None, reported.quota.members.name, quota_id.name)
     ]
-    if name and not standings:
+    if name and not reports:
         raise SetupError(f"no ProjectQuota governs project {quoted(name)}")
     inventory, notes, projects = Inventory(view.kubectl), [], []
-    for standing in standings:
-        quota, members = standing.quota, _members(view, inventory, standing)
-        notes += standing.troubles()
+    for reported in reports:
+        quota, members = reported.quota, _members(view, inventory, reported)
+        notes += reported.troubles()
         if members is None:
             notes.append(
                 f"you may not read every member, so {quota.label} shows only those in its status"
             )
-            members = _members_in_status(standing.status)
-        caps = [standing.row(limit) for limit in quota.limits]
+            members = _members_in_status(reported.status)
+        caps = [reported.row(limit) for limit in quota.limits]
         projects.append(
-            {"project": quota.project, "quota": quota.id.name, "caps": caps, "namespaces": members}
+            {
+                "project": quota.members.name,
+                "quota": quota.id.name,
+                "caps": caps,
+                "namespaces": members,
+            }
         )
     return {"projects": projects, "notes": notes}
 
 
-def _members(view: View, inventory: Inventory, standing: Standing) -> list[Json] | None:
-    quota = standing.quota
+def _members(view: View, inventory: Inventory, reported: Reported) -> list[Json] | None:
+    quota = reported.quota
     members = view.ledger.budgets[quota.id].members
     found = (
         inventory.objects_in(keys.RESOURCE_QUOTAS, members) if view.sees_all_namespaces else None

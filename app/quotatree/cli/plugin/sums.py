@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from quotatree.cli.plugin.demands import Demand, Demands, HiddenError, Manifest, of_new_namespace
 from quotatree.cli.plugin.inventory import Inventory
-from quotatree.cli.plugin.view import Standing, View
+from quotatree.cli.plugin.view import Reported, View
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
@@ -23,15 +23,15 @@ class Sums:
         self.problems: list[str] = []
         self.hidden: list[str] = []  # Why the rows may not be all that applies.
         self._new_namespaces: list[str] = []
-        self._natives: dict[QuotaId, Standing] = {}
+        self._natives: dict[QuotaId, Reported] = {}
         self._members: dict[QuotaId, set[str]] = {}  # As the stored status counted them.
-        self._stored: dict[QuotaId, Standing] = {}
+        self._stored: dict[QuotaId, Reported] = {}
         self._lay_over()
         self._add_up()
 
     def quotas_over(self, namespace: str) -> list[Quota]:
         natives = [s for quota_id, s in self._natives.items() if quota_id.namespace == namespace]
-        return [standing.quota for standing in (*natives, *self._view.over(namespace))]
+        return [reported.quota for reported in (*natives, *self._view.over(namespace))]
 
     @contextmanager
     def _reading(self, what: object) -> Iterator[None]:
@@ -73,8 +73,8 @@ class Sums:
             natives = view.natives(name)
             if natives is None:
                 self.hidden.append(f'you may not read the ResourceQuotas in "{name}"')
-            self._natives |= {standing.quota.id: standing for standing in natives or ()}
-        self._stored = view.standings | self._natives
+            self._natives |= {reported.quota.id: reported for reported in natives or ()}
+        self._stored = view.reports | self._natives
         for manifest in self._manifests:
             if manifest.kind in (*names.API_VERSIONS, keys.RESOURCE_QUOTAS):
                 self._lay_quota(manifest)
@@ -85,7 +85,7 @@ class Sums:
                 raise SetupError(f"{manifest}: {problems[0]}")
             if manifest.kind == keys.RESOURCE_QUOTAS:
                 quota = read_quota(manifest.kind, manifest.obj)
-                self._natives[quota.id] = Standing(quota, {}, {})
+                self._natives[quota.id] = Reported(quota, {}, {})
             else:
                 self._view.put_quota(manifest.kind, manifest.obj)
 
@@ -101,7 +101,7 @@ class Sums:
                         self.problems.append(f"{source}: {quota.label}: {missing}")
         for quota_id, budget in self._view.ledger.budgets.items():
             joiners = budget.members - self._members.get(quota_id, budget.members)
-            if joiners and budget.quota.project is not None:
+            if joiners and budget.quota.is_project:
                 quotas[quota_id] = budget.quota  # They bring their ResourceQuotas.
         for _, quota in sorted(quotas.items()):
             with self._reading(quota.label):
@@ -125,7 +125,7 @@ class Sums:
             used = dict(stored.used)
             add(used, self._count(quota, counted - members), -1)
             # What moves into a tree is never refused. What joins a project can be.
-            add(used if quota.project is None else asked, self._count(quota, members - counted))
+            add(used if not quota.is_project else asked, self._count(quota, members - counted))
         elif budget and not self._view.sees_all_namespaces:
             raise HiddenError(f"you may not list the namespaces under {quota.label}")
         else:
@@ -133,7 +133,7 @@ class Sums:
         for limit in quota.limits:
             if more := asked.get(limit.key, 0):
                 after = used[limit.key] + more
-                yield Standing(quota, used, {}).row(limit) | {
+                yield Reported(quota, used, {}).row(limit) | {
                     "asked": limit.show(more),
                     "after": limit.show(after),
                     "over": more > 0 and after > limit.hard,

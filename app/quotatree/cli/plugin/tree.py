@@ -18,9 +18,7 @@ def report(view: View, start: str | None) -> Json:
     if start:
         shown = {*view.look_up(start), *tree.subtree(start)}
     else:
-        related = (
-            name for name, at in tree.placed.items() if at.parent or ledger.budgets_in([name])
-        )
+        related = (name for name, at in tree.placed.items() if at.parent or ledger.hrqs_in([name]))
         shown = {member for name in related for member in tree.lineage(name)}
     view.read_quotas(shown)
     notes += view.blind_spots(sorted(shown))
@@ -28,8 +26,8 @@ def report(view: View, start: str | None) -> Json:
 
     def node(name: str) -> Json:
         drawn.add(name)
-        standings = [view.standings[budget.quota.id] for budget in ledger.budgets_in([name])]
-        notes.extend(trouble for standing in standings for trouble in standing.troubles())
+        reports = [view.reports[budget.quota.id] for budget in ledger.hrqs_in([name])]
+        notes.extend(trouble for reported in reports for trouble in reported.troubles())
         placed = tree.placed.get(name)
         return {
             "namespace": name,
@@ -39,7 +37,7 @@ def report(view: View, start: str | None) -> Json:
             "limits": [
                 s.row(limit)
                 | {"name": s.quota.id.name + " (HNC)" * (s.quota.id.kind == names.HNC_HRQS)}
-                for s in standings
+                for s in reports
                 for limit in s.quota.limits
             ],
             "children": [

@@ -18,7 +18,7 @@ _TREE_KINDS = (names.HRQS, names.HNC_HRQS)
 
 
 @dataclass(frozen=True)
-class Standing:
+class Reported:
     """A quota with the totals that its status reports."""
 
     quota: Quota
@@ -52,10 +52,10 @@ class Standing:
         ]
 
 
-def standing_of(quota: Quota, manifest: Json) -> Standing:
+def reported_by(quota: Quota, manifest: Json) -> Reported:
     status = manifest.get("status") or {}
     used = status.get("used") or {}
-    return Standing(
+    return Reported(
         quota, {x.key: parse(used[x.written]) for x in quota.limits if x.written in used}, status
     )
 
@@ -67,7 +67,7 @@ class View:
         self.kubectl = kubectl
         self.ledger = Ledger()
         self.namespaces: dict[str, Json] = {}
-        self.standings: dict[QuotaId, Standing] = {}
+        self.reports: dict[QuotaId, Reported] = {}
         self.unreadable: set[str] = set()  # Namespaces that the user may not get.
         self.hidden: set[str] = set()  # Namespaces whose HRQs the user may not list.
         self._looked_at: set[str] = set()
@@ -97,9 +97,9 @@ class View:
 
     def put_quota(self, kind: str, manifest: Json) -> None:
         quota = read_quota(kind, manifest, self.project_label)
-        self.standings[quota.id] = standing_of(quota, manifest)
+        self.reports[quota.id] = reported_by(quota, manifest)
         self.ledger.put_quota(quota)
-        for name in self.standings[quota.id].status.get("excludedNamespaces") or ():
+        for name in self.reports[quota.id].status.get("excludedNamespaces") or ():
             self.ledger.observe_namespace(name, "", 0, Placement())
 
     def read_project(self, name: str) -> bool:
@@ -167,14 +167,14 @@ class View:
                 )
         return notes
 
-    def over(self, namespace: str) -> list[Standing]:
+    def over(self, namespace: str) -> list[Reported]:
         """The HRQs and ProjectQuotas over a namespace, nearest first."""
-        return [self.standings[budget.quota.id] for budget in self.ledger.reach(namespace)]
+        return [self.reports[budget.quota.id] for budget in self.ledger.budgets_over(namespace)]
 
-    def natives(self, namespace: str) -> list[Standing] | None:
+    def natives(self, namespace: str) -> list[Reported] | None:
         """The namespace's own ResourceQuotas, without the mirror, or None if they are hidden."""
         found = self.kubectl.items(resources.RESOURCE_QUOTAS.path(namespace))
         if found is None:
             return None
         own = [obj for obj in found if obj["metadata"]["name"] not in names.DERIVED_QUOTAS]
-        return [standing_of(read_quota(keys.RESOURCE_QUOTAS, obj), obj) for obj in own]
+        return [reported_by(read_quota(keys.RESOURCE_QUOTAS, obj), obj) for obj in own]

@@ -12,7 +12,7 @@ from quotatree.core.ledger.holds import Hold
 from quotatree.core.quotas.quota import Quota
 
 
-class Entry(msgspec.Struct, frozen=True, gc=False):
+class Observed(msgspec.Struct, frozen=True, gc=False):
     """All that is kept of an observed object.
 
     It can be in no cycle, so the garbage collector is spared a pause for 150,000 of them.
@@ -48,11 +48,11 @@ class Account:
     __slots__ = ("entries", "holds", "sums")
 
     def __init__(self) -> None:
-        self.entries: dict[str, dict[str, Entry]] = {}  # By kind, then name.
+        self.entries: dict[str, dict[str, Observed]] = {}  # By kind, then name.
         self.holds: dict[tuple[str, str], list[Hold[Charge]]] = {}  # By kind and name.
         self.sums: dict[Traits, Amounts] = {}
 
-    def entry(self, kind: str, name: str) -> Entry | None:
+    def entry(self, kind: str, name: str) -> Observed | None:
         entries = self.entries.get(kind)
         return entries.get(name) if entries else None
 
@@ -87,7 +87,7 @@ class Account:
         return total
 
 
-def largest(quota: Quota, entry: Entry | None, holds: Iterable[Hold[Charge]]) -> Amounts:
+def largest(quota: Quota, entry: Observed | None, holds: Iterable[Hold[Charge]]) -> Amounts:
     """What one object costs under a quota: the larger, key by key, of observed and held."""
     amounts = dict(entry.charge.amounts) if entry and quota.covers(entry.charge.traits) else {}
     for hold in holds:
@@ -96,7 +96,7 @@ def largest(quota: Quota, entry: Entry | None, holds: Iterable[Hold[Charge]]) ->
     return amounts
 
 
-def excess(quota: Quota, entry: Entry | None, holds: list[Hold[Charge]]) -> Mapping[str, int]:
+def excess(quota: Quota, entry: Observed | None, holds: list[Hold[Charge]]) -> Mapping[str, int]:
     """What one object's holds add to its observed charge."""
     amounts = largest(quota, entry, holds)
     if entry and quota.covers(entry.charge.traits):

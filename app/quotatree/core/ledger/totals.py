@@ -10,7 +10,7 @@ from typing import Any
 from quotatree.core.costs import keys, pods
 from quotatree.core.costs.charge import Amounts, Charge, add
 from quotatree.core.costs.scopes import Traits
-from quotatree.core.ledger.account import Account, Budget, Entry, excess
+from quotatree.core.ledger.account import Account, Budget, Observed, excess
 from quotatree.core.ledger.holds import Hold, Owners, Ref
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.ledger.tree import Tree
@@ -18,9 +18,9 @@ from quotatree.core.quotas.quota import Quota, QuotaId
 
 # The budgets over a namespace, nearest first. False marks one that applies only if a held move
 # lands; it carries the namespace's whole usage as `held`.
-Reach = Mapping[Budget, bool]
+Over = Mapping[Budget, bool]
 _Links = frozenset[tuple[Budget, bool]]
-_NOWHERE: Reach = {}
+_NOWHERE: Over = {}
 _EMPTY = Account()
 
 
@@ -34,7 +34,7 @@ class Ledger:
         self._holding: set[str] = set()
         self._ending: dict[Ref, float] = {}
         self._namespace_versions: dict[str, int] = {}
-        self._reach: dict[str, Reach] = {}
+        self._over: dict[str, Over] = {}
         self._in_namespace: dict[str, list[Budget]] = {}
         self._in_project: dict[str, list[Budget]] = {}
 
@@ -43,22 +43,22 @@ class Ledger:
     def account(self, namespace: str) -> Account:
         return self._accounts.get(namespace, _EMPTY)
 
-    def reach(self, namespace: str) -> Reach:
-        return self._reach.get(namespace, _NOWHERE)
+    def budgets_over(self, namespace: str) -> Over:
+        return self._over.get(namespace, _NOWHERE)
 
-    def budgets_in(self, namespaces: Iterable[str]) -> list[Budget]:
+    def hrqs_in(self, namespaces: Iterable[str]) -> list[Budget]:
         return [budget for name in namespaces for budget in self._in_namespace.get(name, ())]
 
-    def budgets_of(self, projects: Iterable[str | None]) -> list[Budget]:
+    def project_quotas(self, projects: Iterable[str | None]) -> list[Budget]:
         return [budget for name in projects for budget in self._in_project.get(name or "", ())]
 
     def members_of(self, quota: Quota) -> set[str]:
         """The namespaces that a quota would cover, were it in the ledger."""
         tree = self.tree
-        if quota.project is None:
+        if not quota.is_project:
             return set(tree.subtree(quota.id.namespace))
-        labelled = (name for name, at in tree.placed.items() if at.project == quota.project)
-        return {heir for name in labelled for heir in tree.subtree(name, heirs_only=True)}
+        labelled = (name for name, at in tree.placed.items() if at.project == quota.members.name)
+        return {follower for name in labelled for follower in tree.subtree(name, same_project=True)}
 
     def objects(self, kind: str) -> Iterator[tuple[str, str]]:
         """The observed objects of a kind. The ledger may change while this is being read."""
@@ -95,7 +95,7 @@ class Ledger:
         elif self._ending:
             self._ending.pop(ref, None)
         holds = self._unsettled(ref, lambda hold: hold.settled_by(uid, version))
-        self._set(ref, Entry(charge, version), holds)
+        self._set(ref, Observed(charge, version), holds)
 
     def observe_namespace(self, name: str, uid: str, version: int, placed: Placement) -> None:
         self._namespace_versions[name] = version
@@ -120,7 +120,7 @@ class Ledger:
         for ref in [ref for ref, moment in self._ending.items() if moment < unix_time]:
             del self._ending[ref]
             entry = self._accounts[ref.namespace].entries[ref.kind][ref.name]
-            self._set(ref, Entry(pods.ended(entry.charge), entry.version), self.holds_on(ref))
+            self._set(ref, Observed(pods.ended(entry.charge), entry.version), self.holds_on(ref))
 
     def hold(self, ref: Ref, hold: Hold[Any]) -> None:
         if hold.after and (self.version(ref) or 0) > hold.after:
@@ -152,7 +152,7 @@ class Ledger:
         else:
             self._set(ref, self.account(ref.namespace).entry(ref.kind, ref.name), holds)
 
-    def _set(self, ref: Ref, entry: Entry | None, holds: list[Hold[Charge]]) -> None:
+    def _set(self, ref: Ref, entry: Observed | None, holds: list[Hold[Charge]]) -> None:
         """Replace what is known of one object, and move every total by the difference."""
         kind, namespace, name = ref
         account = self._accounts.get(namespace) or self._accounts.setdefault(namespace, Account())
@@ -180,7 +180,7 @@ class Ledger:
         self,
         ref: Ref,
         account: Account,
-        entry: Entry | None,
+        entry: Observed | None,
         holds: list[Hold[Charge]],
         sign: int,
         *,
@@ -191,10 +191,10 @@ class Ledger:
             account.post(charge, sign)
         elif not holds:
             return
-        for budget, firm in self.reach(ref.namespace).items():
+        for budget, certain in self.budgets_over(ref.namespace).items():
             quota = budget.quota
             if charge and quota.covers(charge.traits):
-                budget.post(charge.amounts, sign, used=firm)
+                budget.post(charge.amounts, sign, used=certain)
                 self.changed.add(quota.id)
             if holds and ref.kind in quota.kinds:
                 budget.post(excess(quota, entry, holds), sign, used=False)
@@ -231,38 +231,42 @@ class Ledger:
         self._relink(self._roots_of(budget.quota))
 
     def _index_of(self, quota: Quota) -> tuple[dict[str, list[Budget]], str]:
-        if quota.project is None:
+        if not quota.is_project:
             return self._in_namespace, quota.id.namespace
-        return self._in_project, quota.project
+        return self._in_project, quota.members.name
 
     def _roots_of(self, quota: Quota) -> list[str]:
-        if quota.project is None:
+        if not quota.is_project:
             return [quota.id.namespace]
-        labelled = [name for name, at in self.tree.placed.items() if at.project == quota.project]
+        labelled = [
+            name for name, at in self.tree.placed.items() if at.project == quota.members.name
+        ]
         return [*labelled, *self.tree.held]
 
     # Which budgets apply where
 
-    def _walk(self, name: str) -> Reach:
+    def _walk(self, name: str) -> Over:
         tree = self.tree
-        firm = self.budgets_in(tree.lineage(name))
+        certain = self.hrqs_in(tree.lineage(name))
         if self._in_project:
-            firm += self.budgets_of([tree.project(name)])
-        reach = dict.fromkeys(firm, True)
+            certain += self.project_quotas([tree.project(name)])
+        over = dict.fromkeys(certain, True)
         if tree.held:
-            possible = self.budgets_in(tree.possible_lineage(name))
-            for budget in possible + self.budgets_of(tree.possible_projects(tree.options(name))):
-                reach.setdefault(budget, False)
-        return reach
+            possible = self.hrqs_in(tree.possible_lineage(name))
+            for budget in possible + self.project_quotas(
+                tree.possible_projects(tree.options(name))
+            ):
+                over.setdefault(budget, False)
+        return over
 
     def _relink(self, roots: list[str]) -> None:
         """Work out the budgets over these subtrees again, and move their usage to match.
 
         Namespaces that gain and lose the same budgets are summed first and moved as one.
         """
-        found: dict[str | None, Reach] = {}
+        found: dict[str | None, Over] = {}
         moves: dict[tuple[_Links, _Links], list[str]] = {}
-        last: tuple[Reach, Reach, list[str]] = (_NOWHERE, _NOWHERE, [])
+        last: tuple[Over, Over, list[str]] = (_NOWHERE, _NOWHERE, [])
         for name in (
             name for root in roots if root not in found for name in self.tree.subtree(root)
         ):
@@ -273,9 +277,9 @@ class Ledger:
             ):
                 new = found.get(placed.parent)
             found[name] = new = self._walk(name) if new is None else new
-            old = self._reach.pop(name, _NOWHERE)
+            old = self._over.pop(name, _NOWHERE)
             if new:
-                self._reach[name] = new
+                self._over[name] = new
             if old is not last[0] or new is not last[1]:
                 lost, gained = old.items() - new.items(), new.items() - old.items()
                 last = (old, new, moves.setdefault((frozenset(lost), frozenset(gained)), []))
@@ -284,7 +288,7 @@ class Ledger:
             if lost_links or gained_links:
                 self._move(namespaces, lost_links, gained_links)
         # Even with no usage moved, a cycle or a missing parent may have come or gone.
-        self.changed.update(budget.quota.id for budget in self.budgets_in(filter(None, found)))
+        self.changed.update(budget.quota.id for budget in self.hrqs_in(filter(None, found)))
 
     def _move(self, namespaces: list[str], lost: _Links, gained: _Links) -> None:
         sums: dict[Traits, Amounts] = {}
@@ -293,14 +297,14 @@ class Ledger:
                 add(sums.setdefault(traits, {}), amounts)
         holding = [self._accounts[name] for name in self._holding.intersection(namespaces)]
         for sign, links in ((-1, lost), (+1, gained)):
-            for budget, firm in links:
+            for budget, certain in links:
                 for traits, amounts in sums.items():
                     if budget.quota.covers(traits):
-                        budget.post(amounts, sign, used=firm)
+                        budget.post(amounts, sign, used=certain)
                 for account in holding:
                     budget.post(account.held(budget.quota), sign, used=False)
-                if firm and sign > 0:
+                if certain and sign > 0:
                     budget.members.update(namespaces)
-                elif firm:
+                elif certain:
                     budget.members.difference_update(namespaces)
                 self.changed.add(budget.quota.id)

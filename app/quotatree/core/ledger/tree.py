@@ -74,15 +74,15 @@ class Tree:
                 queue += self.options(option.parent)
         return list(projects)
 
-    def subtree(self, name: str, *, heirs_only: bool = False) -> list[str]:
+    def subtree(self, name: str, *, same_project: bool = False) -> list[str]:
         """The namespace and its possible descendants, parents first.
 
-        With `heirs_only`, just those that would take their project from it.
+        With `same_project`, just those that would take their project from it.
         """
         found, seen = [name], {name}
         for member in found:
             for child in self._children.get(member, ()):
-                if child in seen or (heirs_only and not self._inherits(child, member)):
+                if child in seen or (same_project and not self._inherits(child, member)):
                     continue
                 seen.add(child)
                 found.append(child)

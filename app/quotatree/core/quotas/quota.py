@@ -19,6 +19,23 @@ class QuotaId(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
+class InTree:
+    """The members of an HRQ: the namespace with this name, and its descendants."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class InProject:
+    """The members of a ProjectQuota: the namespaces that have or inherit this project."""
+
+    name: str
+
+
+Members = InTree | InProject
+
+
+@dataclass(frozen=True, slots=True)
 class Limit:
     written: str  # The key as the user spelled it.
     key: str  # The key in charges.
@@ -32,10 +49,14 @@ class Limit:
 @dataclass(frozen=True)
 class Quota:
     id: QuotaId
+    members: Members
     limits: tuple[Limit, ...]
     scope: Scope = scopes.UNSCOPED
-    project: str | None = None  # Set on a ProjectQuota only.
     enforcing: bool = True
+
+    @property
+    def is_project(self) -> bool:
+        return isinstance(self.members, InProject)
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -48,8 +69,8 @@ class Quota:
     @property
     def title(self) -> str:
         """The quota as messages name it."""
-        if self.project is not None:
-            return f'project quota in project "{self.project}": "{self.id.name}"'
+        if self.is_project:
+            return f'project quota in project "{self.members.name}": "{self.id.name}"'
         if self.id.kind == keys.RESOURCE_QUOTAS:
             return f"quota: {self.id.name}"
         return f'hierarchical quota in namespace "{self.id.namespace}": "{self.id.name}"'
@@ -57,7 +78,7 @@ class Quota:
     @property
     def label(self) -> str:
         """The quota in few words, for warnings."""
-        if self.project is not None:
+        if self.is_project:
             return f"ProjectQuota {self.id.name}"
         kind = {keys.RESOURCE_QUOTAS: "ResourceQuota", names.HNC_HRQS: "HNC HRQ"}.get(
             self.id.kind, "HRQ"
@@ -66,14 +87,14 @@ class Quota:
 
     def same_sums(self, other: "Quota") -> bool:
         """Whether the two count the same things, whatever their limits."""
-        return (self.keys, self.scope, self.project) == (other.keys, other.scope, other.project)
+        return (self.keys, self.scope, self.members) == (other.keys, other.scope, other.members)
 
     def covers(self, traits: Traits) -> bool:
         if traits.kind not in self.kinds:
             return False
         if not self.scope:
             return True
-        if self.project is not None:
+        if self.is_project:
             return traits.scope == self.scope
         return scopes.matches(self.scope, traits)
 
@@ -103,9 +124,9 @@ def read_quota(kind: str, obj: Json, project_label: str = names.DEFAULT_PROJECT_
     project = (metadata.get("labels") or {}).get(project_label) or metadata["name"]
     return Quota(
         QuotaId(kind, metadata.get("namespace", ""), metadata["name"]),
+        InProject(project) if is_project else InTree(metadata.get("namespace", "")),
         tuple(limits),
         scopes.scope_of(spec),
-        project if is_project else None,
         enforcing=(metadata.get("annotations") or {}).get(names.ENFORCEMENT) != "warn",
     )
 

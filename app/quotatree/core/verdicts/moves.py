@@ -12,14 +12,14 @@ from quotatree.core.verdicts.verdict import Growth, Verdict
 _NAMED_CHILDREN = 10
 
 
-def budgets_left(ledger: Ledger, name: str, old: Placement, new: Placement) -> list[Budget]:
+def quotas_lost(ledger: Ledger, name: str, old: Placement, new: Placement) -> list[Budget]:
     """Return the budgets that may apply before a move and are not certain to apply after it.
 
     Descendants lose no others: they keep what lies below `name`, and share what lies above.
     """
     tree = ledger.tree
     above = tree.possible_lineage(old.parent) if old.parent else {}
-    before = ledger.budgets_in(above) + ledger.budgets_of(tree.possible_projects([old]))
+    before = ledger.hrqs_in(above) + ledger.project_quotas(tree.possible_projects([old]))
     kept, project = [name], new.project
     for ancestor in tree.lineage(new.parent) if new.parent else ():
         if ancestor == name:
@@ -29,17 +29,20 @@ def budgets_left(ledger: Ledger, name: str, old: Placement, new: Placement) -> l
         if len(options) != 1:
             break  # It is missing or on the move itself, so nothing above it is certain.
         project = project or options.pop()[1]
-    after = ledger.budgets_in(kept) + ledger.budgets_of([project])
+    after = ledger.hrqs_in(kept) + ledger.project_quotas([project])
     if old.parent == new.parent:
-        after += ledger.budgets_in(above)
+        after += ledger.hrqs_in(above)
     return [budget for budget in before if budget not in after]
 
 
 def joiners(ledger: Ledger, name: str, new: Placement) -> dict[Budget, list[str]]:
     """Return each ProjectQuota that a move leads into, with the namespaces that are new to it."""
-    budgets = ledger.budgets_of(ledger.tree.possible_projects([new]))
-    heirs = ledger.tree.subtree(name, heirs_only=True) if budgets else []
-    return {b: [heir for heir in heirs if b not in ledger.reach(heir)] for b in budgets}
+    budgets = ledger.project_quotas(ledger.tree.possible_projects([new]))
+    followers = ledger.tree.subtree(name, same_project=True) if budgets else []
+    return {
+        b: [follower for follower in followers if b not in ledger.budgets_over(follower)]
+        for b in budgets
+    }
 
 
 def judge_join(ledger: Ledger, name: str, new: Placement) -> Verdict:
@@ -95,7 +98,7 @@ def stranded(ledger: Ledger, name: str) -> dict[Budget, str]:
     A finalizer can keep a terminating child and its objects for ever, and without its parent it
     would be in no tree.
     """
-    above = ledger.budgets_in(ledger.tree.lineage(name)[1:])
+    above = ledger.hrqs_in(ledger.tree.lineage(name)[1:])
     return {
         budget: descendant
         for descendant in (ledger.tree.subtree(name)[1:] if above else ())

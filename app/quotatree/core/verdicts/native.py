@@ -11,7 +11,7 @@ from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.quantity import parse
 from quotatree.core.costs.scopes import scope_of
 from quotatree.core.ledger.totals import Ledger
-from quotatree.core.quotas.quota import Quota, QuotaId, usage_limit
+from quotatree.core.quotas.quota import InTree, Quota, QuotaId, usage_limit
 from quotatree.core.verdicts.verdict import Write, figures, growths_under, held_note, must_specify
 
 
@@ -37,6 +37,7 @@ def read_native(obj: Json) -> NativeQuota:
     return NativeQuota(
         Quota(
             QuotaId(keys.RESOURCE_QUOTAS, metadata.get("namespace", ""), metadata["name"]),
+            InTree(metadata.get("namespace", "")),
             tuple(usage_limit(key, parse(value)) for key, value in hard),
             scope_of(obj.get("spec") or {}),
         ),

@@ -87,7 +87,7 @@ class Verdict:
 def judge(ledger: Ledger, write: Write) -> Verdict:
     """Check a write against every budget over its namespace. This changes nothing."""
     verdict = Verdict()
-    for budget in ledger.reach(write.ref.namespace):
+    for budget in ledger.budgets_over(write.ref.namespace):
         quota = budget.quota
         if not quota.covers(write.new.traits):
             continue
@@ -104,7 +104,7 @@ def growths_under(
 ) -> Iterator[Growth]:
     """Yield the limits that a write grows, given totals that may already include its object."""
     old = write.old
-    rescoped = old and quota.project is not None and old.traits != write.new.traits
+    rescoped = old and quota.is_project and old.traits != write.new.traits
     before = old.amounts if old and quota.covers(old.traits) and not rescoped else {}
     entry = ledger.account(write.ref.namespace).entry(write.ref.kind, write.ref.name)
     holds = ledger.holds_on(write.ref)
@@ -156,9 +156,9 @@ def _listed(growths: Sequence[Growth], amounts: list[int]) -> str:
 
 def _exceeded(ledger: Ledger, budget: Budget, growths: list[Growth]) -> Breach:
     quota = budget.quota
-    summary = figures(growths, "used" if quota.project is None else "allocated")
+    summary = figures(growths, "used" if not quota.is_project else "allocated")
     message = f"exceeded {quota.title}, {summary}{held_note(growths)}"
-    if quota.project is not None:
+    if quota.is_project:
         allocated = {name: ledger.account(name).committed(quota) for name in budget.members}
         for limit, *_ in growths:
             shares = ((amounts.get(limit.key, 0), name) for name, amounts in allocated.items())
