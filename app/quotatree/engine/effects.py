@@ -1,0 +1,70 @@
+"""What comes out of the engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from quotatree.core.ledger.holds import Ref
+from quotatree.core.quotas.quota import Quota, QuotaId
+from quotatree.engine.calls import Call
+from quotatree.engine.questions import Outcome
+
+
+class Start(NamedTuple):
+    """Make this call, and report its end as `Replied`."""
+
+    call: int
+    request: Call[Any]
+
+
+class Cancel(NamedTuple):
+    """This call's reply is no longer wanted."""
+
+    call: int
+
+
+class Answered(NamedTuple):
+    review: int
+    outcome: Outcome
+
+
+class WakeAt(NamedTuple):
+    """Send a `Tick` at this time. It replaces the last such request."""
+
+    time: float
+
+
+class Log(NamedTuple):
+    level: Literal["debug", "info", "warning", "error"]
+    message: str
+    fields: Mapping[str, object]
+    error: Exception | None = None
+
+
+@dataclass(slots=True)
+class Changed:
+    """What those who publish the engine's state should look at again."""
+
+    quotas: set[QuotaId] = field(default_factory=set)  # Their status.
+    labels: set[str] = field(default_factory=set)  # Those of these namespaces.
+    mirrors: set[str] = field(default_factory=set)  # Those in these namespaces.
+    circumstances: bool = False  # Who leads, which caches can be trusted, or what is governed.
+
+
+class Breached(NamedTuple):
+    """A quota refused a write, or would have if it were enforcing."""
+
+    ref: Ref
+    quota: Quota
+    summary: str
+
+
+class Succeeded(NamedTuple):
+    """This replica has taken the Lease from one that did not give it up."""
+
+    identity: str
+    address: str | None
+
+
+News = Changed | Breached | Succeeded  # Any number of subscribers may follow these.
+Effect = Start | Cancel | Answered | WakeAt | Log | News

@@ -1,0 +1,60 @@
+"""What goes into the engine."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from quotatree.engine.objects import Snapshot, Stored
+from quotatree.engine.questions import Question
+
+
+class Tick(NamedTuple):
+    """The time that `WakeAt` asked for has come."""
+
+
+class Asked(NamedTuple):
+    review: int
+    question: Question
+    forwarded: bool = False
+
+
+class Abandoned(NamedTuple):
+    """Nobody is waiting for this review's answer any more."""
+
+    review: int
+
+
+class Replied(NamedTuple):
+    call: int
+    reply: Any  # What the call returns, or a CallError.
+
+
+class Page(NamedTuple):
+    """A part of a list."""
+
+    call: int
+    snapshot: Snapshot
+
+
+class Seen(NamedTuple):
+    """Events of a watch, in order. A bookmark is a new cursor with no objects."""
+
+    call: int
+    items: Sequence[Stored[Any]]
+    cursor: str
+
+
+class Registered(NamedTuple):
+    """The API server is known to send us these kinds, and these namespaces by name."""
+
+    kinds: frozenset[str] | None  # None if nothing is known.
+    by_name: frozenset[str] = frozenset()
+    problem: tuple[str, str] | None = None  # A condition's reason and message.
+
+
+class Stopping(NamedTuple):
+    """The process will end. It takes the Lease no more, and with `resign` it also gives it up."""
+
+    resign: bool
+
+
+Event = Tick | Asked | Abandoned | Replied | Page | Seen | Registered | Stopping

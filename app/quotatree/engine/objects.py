@@ -1,0 +1,79 @@
+"""Stored objects as the engine is told of them. They are parsed before they get here."""
+
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from quotatree.core import Json, names
+from quotatree.core.costs.charge import Charge
+from quotatree.core.ledger.placement import Placement
+from quotatree.core.quotas.quota import Quota
+
+T = TypeVar("T")
+
+Key = tuple[str, str]  # Namespace and name.
+
+# What is watched besides the kinds that quotas count. These names stand in metrics and the Lease.
+QUOTA_KINDS = {f"quotas:{kind}": kind for kind in names.API_VERSIONS}
+OWN_SECRET, OWN_WEBHOOKS = "own:secret", "own:webhooks"
+
+
+class Stored(msgspec.Struct, Generic[T], frozen=True, gc=False):
+    """One version of an object."""
+
+    namespace: str
+    name: str
+    uid: str
+    version: int
+    value: T | None  # None if the object cannot be read.
+    deleted: bool = False
+
+
+class Snapshot(NamedTuple):
+    """Some objects, as they all were at one version of the cluster."""
+
+    version: int
+    items: Sequence[Stored[Any]]
+
+
+class Priced(NamedTuple):
+    charge: Charge
+    ends_at: float | None = None  # The Unix time at which a deleted pod stops counting as running.
+
+
+class Marks(NamedTuple):
+    """A namespace's labels, as far as the webhook configuration selects by them."""
+
+    selected_anyway: bool  # By a label that we do not manage.
+    governed: bool
+    has_children: bool
+
+    @property
+    def selected(self) -> bool:
+        return self.selected_anyway or self.governed
+
+
+class Labelled(NamedTuple):
+    placement: Placement
+    marks: Marks
+
+
+class Manifested(NamedTuple):
+    quota: Quota
+    manifest: Json
+
+
+class Webhooks(NamedTuple):
+    """Our webhook configuration."""
+
+    manifest: Json
+    by_name: frozenset[str]  # The namespaces that it governs by name.
+
+
+class Lease(NamedTuple):
+    holder: str | None
+    address: str | None
+    seconds: int
+    record: str | None  # What the holder keeps there for its successor.
+    version: int = 0  # In a write, the version to replace, or 0 to create the Lease.

@@ -1,0 +1,113 @@
+"""What a review asks of the engine, and what it can be answered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from quotatree.core import Json
+from quotatree.core.ledger.placement import Placement
+from quotatree.core.quotas.quota import Quota
+from quotatree.core.verdicts.verdict import Write
+from quotatree.engine.calls import Relayed
+
+# client-go asks again ten times. With our own wait each time, those outlast a hold and a recount.
+_RETRY_AFTER_SECONDS = 4
+
+
+class Caller(NamedTuple):
+    user: Json  # The request's `userInfo`.
+    dry_run: bool = False
+
+    @property
+    def is_controller(self) -> bool:
+        """Whether it is one of Kubernetes' own, whose few workers serve the whole cluster."""
+        name = str(self.user.get("username"))
+        return name == "system:kube-controller-manager" or name.startswith(
+            "system:serviceaccount:kube-system:"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """May this object be created, or grow?"""
+
+    caller: Caller
+    write: Write
+    # A server-side apply that loses a race to create goes on as an update.
+    may_be_apply: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceChange:
+    """May this namespace be created, relabelled or deleted?"""
+
+    caller: Caller
+    name: str
+    uid: str
+    after: int  # The version that it replaces, or 0 for a create.
+    old: Placement
+    new: Placement
+    deletes: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class QuotaChange:
+    """May this valid quota be stored?"""
+
+    caller: Caller
+    quota: Quota
+    absent_kinds: frozenset[str] = frozenset()  # Those that it limits and the cluster lacks.
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """Always allowed, by a leader that knows this namespace. Advice is then read off its ledger."""
+
+    caller: Caller
+    namespace: str
+
+
+Question = Usage | NamespaceChange | QuotaChange | Lookup
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    warnings: Sequence[str] = ()
+    status: Json | None = None  # Kubernetes' Status, unless the request is allowed.
+
+    @property
+    def verdict(self) -> str:
+        if self.status is None:
+            return "warned" if self.warnings else "allowed"
+        return "delayed" if self.status["code"] == 429 else "denied"
+
+
+class Undecided(NamedTuple):
+    """No verdict could be given in time."""
+
+    reason: str
+
+
+class NotLeading(NamedTuple):
+    """The review was forwarded to a replica that does not lead."""
+
+
+Outcome = Answer | Relayed | Undecided | NotLeading
+
+ALLOWED = Answer()
+
+
+def refuse(
+    message: str, code: int = 403, reason: str = "Forbidden", details: Json | None = None
+) -> Answer:
+    return Answer(status={"code": code, "reason": reason, "message": message, "details": details})
+
+
+def delay(caller: Caller, message: str) -> Answer:
+    """Say that only holds are in the way. A controller has a backoff, and must not be kept."""
+    retry = None if caller.is_controller else {"retryAfterSeconds": _RETRY_AFTER_SECONDS}
+    return refuse(message, 429, "TooManyRequests", retry)
+
+
+def unavailable(message: str) -> Answer:
+    return refuse(message, 503, "ServiceUnavailable")
