@@ -1,0 +1,181 @@
+"""What a replica knows of the cluster: the ledger, and the caches that feed it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Any
+
+from quotatree.core import Json
+from quotatree.core.costs import keys
+from quotatree.core.ledger.holds import Hold, Ref
+from quotatree.core.ledger.links import Touched
+from quotatree.core.ledger.placement import is_namespace_name
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import Quota, QuotaId
+from quotatree.engine import stores
+from quotatree.engine.cache import Cache, Store
+from quotatree.engine.calls import Read, Served
+from quotatree.engine.effects import Changed, Log
+from quotatree.engine.objects import OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS, Snapshot, Webhooks
+from quotatree.engine.tasks import Signal, Steps, Task, Tasks
+
+_LISTED_ONE_BY_ONE = 20  # For more namespaces than this, one list of the whole cluster is cheaper.
+_FED_AT_ONCE = 50  # Namespaces whose ResourceQuotas are taken in one step.
+
+
+class State:
+    def __init__(
+        self, tasks: Tasks, excluded: Collection[str], on_landed: Callable[[Ref, Hold[Any]], None]
+    ) -> None:
+        self._tasks = tasks
+        self._changed = Changed()
+        self.shifted = Signal()  # Given when the circumstances change, which is rare.
+        self.ledger = ledger = Ledger(on_landed)
+        self.suspect = False  # An error of ours may have spoilt the totals.
+        self.errors = 0
+        self.manifests: dict[QuotaId, Json] = {}
+        self.namespaces = stores.Namespaces(ledger, excluded, lambda n: self._changed.labels.add(n))
+        self.natives = stores.NativeQuotas(ledger, lambda n: self._changed.mirrors.add(n))
+        self.secret = stores.Single[Json](self.shift)
+        self.webhooks = stores.Single[Webhooks](self.shift)
+        self.caches: dict[str, Cache] = {}
+        self._running: dict[str, Task] = {}  # What keeps each cache, or empties one that is gone.
+        self._limits_on: Counter[str] = Counter()  # How many quotas limit each kind.
+        # No verdict at all can be given without these.
+        self._structure = [
+            self._watch(keys.NAMESPACES, self.namespaces),
+            self._watch(keys.RESOURCE_QUOTAS, self.natives),
+            *(self._watch(n, stores.Quotas(k, self._set_quota)) for n, k in QUOTA_KINDS.items()),
+        ]
+        self._own = [self._watch(OWN_SECRET, self.secret), self._watch(OWN_WEBHOOKS, self.webhooks)]
+
+    # Trust
+
+    @property
+    def loaded(self) -> bool:
+        """Whether everything has been listed. A limited kind that fails holds up only itself."""
+        return all(cache.loaded for cache in (*self._structure, *self._own)) and all(
+            cache.loaded or cache.failure for cache in self.caches.values()
+        )
+
+    @property
+    def current(self) -> bool:
+        """False once a watch of namespaces or quotas has given no sign of life for long."""
+        return all(cache.current for cache in self._structure)
+
+    @property
+    def usable(self) -> bool:
+        """Whether a verdict may rest on what we know of namespaces and quotas."""
+        return not self.suspect and all(cache.usable for cache in self._structure)
+
+    def can_count(self, kind: str) -> bool:
+        cache = self.caches.get(kind)
+        return cache is not None and cache.served is Served.YES and cache.usable
+
+    def is_coherent(self, kind: str) -> bool:
+        """Whether the totals of a kind are of objects that existed together, as a refusal needs."""
+        return not (self.caches[kind].mixed or self.caches[keys.NAMESPACES].mixed)
+
+    @property
+    def limited(self) -> frozenset[str]:
+        """The kinds whose creates must be reviewed, but for ResourceQuotas, which always are."""
+        return frozenset(
+            kind for kind in self._limits_on if self.caches[kind].served is not Served.UNCOUNTABLE
+        )
+
+    def shift(self) -> None:
+        self._changed.circumstances = True
+        self._tasks.note_change()
+        self._tasks.give(self.shifted)
+
+    def report_error(self, error: Exception) -> None:
+        """Say that our own code failed. No verdict is given until the ledger is recounted."""
+        self.errors += 1
+        self.suspect = True
+        self._tasks.effects.append(Log("error", "internal error; recounting the ledger", {}, error))
+        self.shift()
+
+    def take_changes(self) -> Changed | None:
+        changed, touched = self._changed, self.ledger.touched
+        if touched.quotas or touched.namespaces:
+            self.ledger.touched = Touched()
+            changed.quotas = touched.quotas
+            changed.labels |= touched.namespaces
+        elif not (changed.circumstances or changed.labels or changed.mirrors):
+            return None
+        self._changed = Changed()
+        return changed
+
+    # Live reads
+
+    def know_namespace(self, name: str | None) -> Steps[None]:
+        """Read a namespace and its ancestors live, as far as the watch has not shown them."""
+        found: dict[str, Snapshot] = {}
+        placed = self.ledger.tree.placed
+        while name and name not in placed and name not in found and is_namespace_name(name):
+            found[name] = snapshot = yield from self._tasks.call(Read(keys.NAMESPACES, "", name))
+            labelled = snapshot.items[0].value if snapshot.items else None
+            name = labelled.placement.parent if labelled else None
+        # They are taken together, so that no verdict sees a child without its ancestors.
+        for snapshot in found.values():
+            self.caches[keys.NAMESPACES].feed(snapshot)
+
+    def know_native_quotas(self, namespaces: Collection[str]) -> Steps[None]:
+        """List these namespaces' ResourceQuotas live, and put what is new in the ledger."""
+        few = len(namespaces) <= _LISTED_ONE_BY_ONE
+        for scope in sorted(namespaces) if few else [""]:
+            version, items = yield from self._tasks.call(Read(keys.RESOURCE_QUOTAS, scope))
+            found: dict[str, list[Any]] = {name: [] for name in ([scope] if few else namespaces)}
+            for item in items:
+                found.get(item.namespace, []).append(item)
+            for count, (name, own) in enumerate(found.items(), 1):
+                stored = [(name, quota) for quota in self.natives.by_namespace.get(name, ())]
+                self.caches[keys.RESOURCE_QUOTAS].feed(Snapshot(version, own), stored)
+                if count % _FED_AT_ONCE == 0:
+                    yield from self._tasks.sleep(0)
+
+    # Following the quotas
+
+    def _watch(self, kind: str, store: Store) -> Cache:
+        cache = self.caches[kind] = Cache(self._tasks, kind, store, self.shift, self.report_error)
+        self._run(kind, cache.run())
+        return cache
+
+    def _run(self, kind: str, steps: Steps[None]) -> None:
+        if kind in self._running:
+            self._tasks.cancel(self._running[kind])
+        self._running[kind] = self._tasks.start(steps)
+
+    def _empty(self, cache: Cache) -> Steps[None]:
+        yield from cache.sweep(lambda _: False)
+        del self._running[cache.kind]
+
+    def _set_quota(self, quota_id: QuotaId, quota: Quota | None, manifest: Json | None) -> None:
+        old = budget.quota if (budget := self.ledger.budgets.get(quota_id)) else None
+        self.ledger.touched.quotas.add(quota_id)
+        if manifest:
+            self.manifests[quota_id] = manifest
+        else:
+            self.manifests.pop(quota_id, None)
+        if quota == old:
+            return
+        if quota_id.namespace:
+            self._changed.labels.add(quota_id.namespace)
+            self._changed.mirrors.add(quota_id.namespace)
+        self._count_limits(quota, +1)
+        self._count_limits(old, -1)
+        if quota:
+            self.ledger.put_quota(quota)
+        else:
+            self.ledger.drop_quota(quota_id)
+
+    def _count_limits(self, quota: Quota | None, sign: int) -> None:
+        """Start watching each kind that gets its first limit, and stop when it loses its last."""
+        for kind in sorted(quota.kinds - {keys.RESOURCE_QUOTAS}) if quota else ():
+            self._limits_on[kind] += sign
+            if not self._limits_on[kind]:
+                del self._limits_on[kind]
+                self._run(kind, self._empty(self.caches.pop(kind)))
+                self.shift()
+            elif kind not in self.caches:
+                self._watch(kind, stores.Charges(self.ledger, kind))
+                self.shift()

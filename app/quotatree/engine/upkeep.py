@@ -1,0 +1,74 @@
+"""Work on the ledger that no event calls for."""
+
+import math
+
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.ledger.budget import BrokenTotalError, Budget
+from quotatree.engine.state import State
+from quotatree.engine.tasks import Steps, Tasks
+
+_CLOCK_SECONDS = 0.5  # The wall clock can jump, so it is looked at and not slept on.
+_RECOUNT_SECONDS = 1.0  # An error that keeps coming back does not keep the process recounting.
+_AUDIT_SECONDS = 300.0  # An audit of the largest cluster takes a third of a second of CPU time.
+_SLICE = 100  # Namespaces audited in one step.
+
+
+def follow_the_clock(tasks: Tasks, state: State) -> Steps[None]:
+    """Free the pods whose grace period is over."""
+    while True:
+        yield from tasks.sleep(_CLOCK_SECONDS)
+        if state.ledger.ending:
+            try:
+                state.ledger.end_pods(tasks.unix_time)
+            except Exception as error:
+                state.report_error(error)
+            tasks.note_change()
+
+
+def recount_after_errors(tasks: Tasks, state: State) -> Steps[None]:
+    while True:
+        while not state.suspect:
+            yield from tasks.sleep(math.inf, state.shifted)
+        state.ledger.recount()
+        state.suspect = False
+        state.shift()
+        yield from tasks.sleep(_RECOUNT_SECONDS)
+
+
+def audit(tasks: Tasks, state: State) -> Steps[None]:
+    """Compare every running total with a count from scratch, now and then."""
+    ledger = state.ledger
+    while True:
+        yield from tasks.sleep(_AUDIT_SECONDS)
+        right = True
+        for count, account in enumerate(list(ledger.accounts.values()), 1):
+            if not (right := account.recount()):
+                break
+            if count % _SLICE == 0:
+                yield from tasks.sleep(0)
+        for budget in list(ledger.budgets.values()):
+            right = right and (yield from _is_right(tasks, state, budget))
+        if not right:
+            state.report_error(BrokenTotalError("a running total differs from a fresh count"))
+
+
+def _is_right(tasks: Tasks, state: State, budget: Budget) -> Steps[bool]:
+    """A budget that moves while it is being counted passes, and is counted the next time."""
+    ledger, quota = state.ledger, budget.quota
+    yield from tasks.sleep(0)
+    postings = budget.postings
+    used: Amounts = {}
+    held: Amounts = {}
+    for count, name in enumerate(list(budget.members), 1):
+        add(used, ledger.account(name).used(quota))
+        add(held, ledger.account(name).held(quota))
+        if count % _SLICE == 0:
+            yield from tasks.sleep(0)
+    if budget.postings != postings or ledger.budgets.get(quota.id) is not budget:
+        return True
+    # While a move is held, namespaces that are not members count as held too.
+    return all(
+        used.get(key, 0) == budget.used.get(key, 0)
+        and (bool(ledger.tree.held) or held.get(key, 0) == budget.held.get(key, 0))
+        for key in quota.keys
+    )
