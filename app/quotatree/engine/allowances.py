@@ -1,0 +1,100 @@
+"""Allowances: what the leader may admit in a namespace without writing the Lease first.
+
+A successor keeps an allowance as a reserve, so any size is safe. The size only trades writes of
+the Lease against room that is out of use for a while after a crash. Since it belongs to a
+namespace and not to a quota, no edit of a quota and no move can make it mean less.
+"""
+
+import math
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from quotatree.core.costs.charge import Amounts, Charge, add
+from quotatree.core.costs.scopes import Traits
+from quotatree.core.ledger.budget import Budget
+from quotatree.core.ledger.totals import Ledger
+
+Slot = tuple[str, Traits]  # A namespace, and the traits of what is written there.
+Allowances = dict[Slot, Amounts]
+
+_MOST_SLOTS = 128  # These take about 3 KiB of the record.
+_MOST_KEYS = 32  # A charge with more is odd enough to be recorded each time.
+_IDLE_SECONDS = 300.0  # This spans the pauses of a rollout.
+# A namespace asks for this many like its last write, and this many times its last second's use.
+_WRITES, _HEADROOM = 16, 4
+_WHOLE = 1024  # Shares are counted in such parts, so that amounts stay integers.
+
+
+@dataclass(slots=True)
+class _Use:
+    last: Charge
+    at: float
+    recent: Amounts = field(default_factory=dict)  # It is halved every second.
+
+
+class Demand:
+    """What the namespaces that were written to last have been asking for."""
+
+    def __init__(self) -> None:
+        self._uses: OrderedDict[Slot, _Use] = OrderedDict()
+        self._halved_at = -math.inf
+
+    def note(self, namespace: str, charge: Charge, now: float) -> None:
+        if len(charge.amounts) > _MOST_KEYS:
+            return
+        slot = namespace, charge.traits
+        use = self._uses.pop(slot, None) or _Use(charge, now)
+        if len(use.recent) > _MOST_KEYS:
+            use.recent = {}
+        use.last, use.at = charge, now
+        add(use.recent, charge.amounts)
+        self._uses[slot] = use
+        if len(self._uses) > _MOST_SLOTS:
+            self._uses.popitem(last=False)
+
+    def grant(self, ledger: Ledger, now: float) -> Allowances:
+        """Share out a tenth of each limit at most, and never over half of its free room."""
+        self._age(now)
+        wanted: Allowances = {}
+        asked: dict[Budget, Amounts] = {}
+        over: dict[Slot, list[Budget]] = {}
+        for slot, use in self._uses.items():
+            wanted[slot] = amounts = {key: _WRITES * n for key, n in use.last.amounts.items()}
+            add(amounts, use.recent, _HEADROOM)
+            budgets = ledger.budgets_over(slot[0])
+            over[slot] = [b for b in budgets if b.quota.enforcing and b.quota.covers(slot[1])]
+            for budget in over[slot]:
+                add(asked.setdefault(budget, {}), amounts)
+        shares = {budget: _shares(budget, amounts) for budget, amounts in asked.items()}
+        granted: Allowances = {}
+        for slot, amounts in wanted.items():
+            short = (n for b in over[slot] for key, n in shares[b].items() if amounts.get(key))
+            if (share := min(short, default=_WHOLE)) < _WHOLE:
+                amounts = {key: amount * share // _WHOLE for key, amount in amounts.items()}
+            if suffices(amounts, self._uses[slot].last.amounts):
+                granted[slot] = amounts
+        return granted
+
+    def _age(self, now: float) -> None:
+        while self._uses and next(iter(self._uses.values())).at < now - _IDLE_SECONDS:
+            self._uses.popitem(last=False)
+        if now >= self._halved_at + 1:
+            self._halved_at = now
+            for use in self._uses.values():
+                use.recent = {key: amount // 2 for key, amount in use.recent.items() if amount > 1}
+
+
+def suffices(allowance: Mapping[str, int], amounts: Mapping[str, int]) -> bool:
+    return all(allowance.get(key, 0) >= amount for key, amount in amounts.items())
+
+
+def _shares(budget: Budget, asked: Amounts) -> Amounts:
+    """Return, for each key that is short, the part of what is asked that can be granted."""
+    shares: Amounts = {}
+    for limit in budget.quota.limits:
+        spare = max(0, min(limit.hard // 10, (limit.hard - budget.total(limit.key)) // 2))
+        if asked.get(limit.key, 0) > spare:
+            share = spare * _WHOLE // asked[limit.key]
+            shares[limit.key] = min(share, shares.get(limit.key, share))
+    return shares

@@ -1,0 +1,67 @@
+"""Keeps the retries of a refused workload from holding everyone's room.
+
+When another webhook refuses what we allowed, a controller tries again under a new name, and each
+try leaves a hold. But a write that is not yet seen is not refused, so an owner is slowed only if
+it has holds, nothing shows that its writes are being stored, and room is getting scarce.
+"""
+
+import math
+from collections import OrderedDict
+from typing import Any
+
+from quotatree.core.ledger.holds import Hold, Ref
+from quotatree.core.verdicts.verdict import Breach, Verdict, Write
+from quotatree.engine.calls import Newest
+from quotatree.engine.tasks import Steps, Tasks
+
+# A controller sends its next batch as soon as its last is stored, at 20 requests a second or more.
+_TRUSTED_SECONDS = 5.0
+
+
+class Owners:
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+        self._unproven: dict[str, dict[Ref, None]] = {}  # Each owner's holds, oldest first.
+        self._trusted: OrderedDict[str, float] = OrderedDict()  # Until when, soonest first.
+
+    def held(self, ref: Ref, hold: Hold[Any]) -> None:
+        if hold.owner:
+            self._unproven.setdefault(hold.owner, {})[ref] = None
+
+    def landed(self, ref: Ref, hold: Hold[Any]) -> None:
+        if hold.owner:
+            self._trust(hold.owner, ref)
+
+    def lapsed(self, ref: Ref, owner: str) -> None:
+        unproven = self._unproven.get(owner, {})
+        unproven.pop(ref, None)
+        if not unproven:
+            self._unproven.pop(owner, None)
+
+    def crowds(self, write: Write, verdict: Verdict) -> Breach | None:
+        """Return a budget in which a doubtful owner's write would take holds past half the room."""
+        unproven = self._unproven.get(write.owner)
+        if not unproven or write.ref in unproven:  # Another try of one name holds nothing more.
+            return None
+        if self._trusted.get(write.owner, -math.inf) > self._tasks.now:
+            return None
+        for budget, growth in verdict.fitting:
+            free = growth.limit.hard - growth.used
+            if budget.quota.enforcing and 2 * (growth.held + growth.requested) > free:
+                return Breach(budget, False, [growth])
+        return None
+
+    def look_for_proof(self, owner: str) -> Steps[None]:
+        """Read the owner's oldest hold live, since it may be our watch that is behind."""
+        ref = next(iter(self._unproven[owner]))
+        if (yield from self._tasks.call(Newest(*ref))):
+            self._trust(owner, ref)
+            self._tasks.note_change()
+
+    def _trust(self, owner: str, proof: Ref) -> None:
+        now, trusted = self._tasks.now, self._trusted
+        self.lapsed(proof, owner)
+        trusted[owner] = now + _TRUSTED_SECONDS
+        trusted.move_to_end(owner)
+        while next(iter(trusted.values())) < now:
+            trusted.popitem(last=False)

@@ -1,0 +1,199 @@
+"""Makes sure that the Lease's record covers every write before it is admitted.
+
+The invariant: whichever record a successor finds, each admitted write is among its holds, or was
+seen stored at one of its versions, or was paid for out of one of its allowances. The record found
+may be the last one acknowledged or any that was sent since, so a write is paid for in all of them.
+"""
+
+from collections import Counter
+from typing import Any
+
+from quotatree.core.costs.charge import Amounts, Charge, add, charge
+from quotatree.core.costs.scopes import Traits
+from quotatree.core.ledger.account import Account
+from quotatree.core.ledger.holds import HOLD_SECONDS, Hold, Ref
+from quotatree.core.ledger.totals import namespace_ref
+from quotatree.engine import record
+from quotatree.engine.allowances import Allowances, Demand, Slot, suffices
+from quotatree.engine.calls import Served
+from quotatree.engine.holding import Blindness, Holding, Reserve
+from quotatree.engine.objects import QUOTA_KINDS
+from quotatree.engine.record import Blind, Held, Record, Reserved
+from quotatree.engine.state import State
+from quotatree.engine.tasks import Signal, Steps, Tasks, Wait
+
+_MOST_NAMED = 500  # About this many holds fit in a record with their names.
+_LONGEST_LIFE = 2 * HOLD_SECONDS  # No leader writes more, so a record that does is not believed.
+_MOST_UNACKNOWLEDGED = 8  # After more failed writes, all their allowances count as spent.
+_LOW_WRITES = 4  # An allowance is renewed early once it has room for fewer writes than this.
+
+
+class NotDecidingError(Exception):
+    """This replica may not give a verdict just now. The review starts over."""
+
+
+class Recorder:
+    def __init__(self, tasks: Tasks, state: State, holding: Holding) -> None:
+        self._tasks, self._state, self._holding = tasks, state, holding
+        self._demand = Demand()
+        self.is_due = False  # A write is waiting for the next record, or soon will be.
+        self.became_due = Signal()
+        self._left: list[Allowances] = []  # What remains under each record that may be stored.
+        self._written = self._acknowledged = 0  # These count records.
+        self._terms = 0
+        self._progress = Signal()
+
+    # For reviews
+
+    def cover(self, ref: Ref, hold: Hold[Any]) -> Steps[None]:
+        """Return once a successor would know of a hold that has just been made."""
+        cost = hold.value if isinstance(hold.value, Charge) else None
+        if cost:
+            self._demand.note(ref.namespace, cost, self._tasks.now)
+        needed, terms = self._written + 1, self._terms
+        while self._acknowledged < needed:
+            if cost and self._spend((ref.namespace, cost.traits), cost):
+                return
+            if self._written < needed:
+                self._fall_due()
+            yield Wait(signals=(self._progress,))
+            if self._terms != terms:
+                raise NotDecidingError
+
+    def _spend(self, slot: Slot, cost: Charge) -> bool:
+        allowances = [left.get(slot) for left in self._left]
+        if not all(left and suffices(left, cost.amounts) for left in allowances):
+            return False
+        for left in allowances:
+            assert left
+            add(left, cost.amounts, -1)
+        if left and any(left.get(key, 0) < _LOW_WRITES * n for key, n in cost.amounts.items()):
+            self._fall_due()
+        return True
+
+    def _fall_due(self) -> None:
+        self.is_due = True
+        self._tasks.give(self.became_due)
+
+    # For the Lease
+
+    def write(self, deciding_for: float) -> str:
+        """Return the next record. The leader may go on deciding under it for this many seconds."""
+        ledger, now = self._state.ledger, self._tasks.now
+        allowances = self._demand.grant(ledger, now) if deciding_for else {}
+        if len(self._left) > _MOST_UNACKNOWLEDGED:
+            self._left = [{}]
+        self._left.append(allowances)
+        self._written, self.is_due = self._written + 1, False
+        holds, reserved = self._open_holds()
+        reserved += [
+            Reserved(
+                r.namespace, self._left_of(r.deadline), dict(r.charge.amounts), r.charge.traits
+            )
+            for r in self._holding.reserves
+        ]
+        life = deciding_for + HOLD_SECONDS
+        reserved += [Reserved(slot[0], life, left, slot[1]) for slot, left in allowances.items()]
+        versions = {
+            kind: version
+            for kind, cache in self._state.caches.items()
+            if (version := cache.handed_on) is not None
+            and (cache.served is Served.YES or kind in QUOTA_KINDS)
+        }
+        roots: dict[str, str] = {}
+
+        def root_of(name: str) -> str:
+            return roots.get(name) or roots.setdefault(name, ledger.tree.lineage(name)[-1])
+
+        return record.pack(Record(holds, versions, reserved, self._blind()), root_of)
+
+    def acknowledge(self) -> None:
+        """The last record is stored. Each replaces one version, so no earlier one can land now."""
+        self._acknowledged, self._left = self._written, self._left[-1:]
+        self._tasks.give(self._progress)
+
+    def inherit(self, found: Record, read_at: float) -> None:
+        """Keep all the room that a record says may be taken. It was read at this time."""
+        self.end_term()
+        tree = self._state.ledger.tree
+
+        def deadline(part: Held | Reserved | Blind) -> float:
+            return read_at + min(part.seconds_left, _LONGEST_LIFE)
+
+        holds = []
+        for held in found.holds:
+            value = charge(held.amounts, held.traits) if held.traits else held.placement
+            holds.append((held.ref, Hold(value, held.uid, held.after, deadline(held), held.owner)))
+        reserves = [
+            Reserve(each.namespace, charge(each.amounts, each.traits), deadline(each))
+            for each in found.reserved
+        ]
+        blindness = None
+        if blind := found.blind:
+            below = blind.tops and frozenset(n for top in blind.tops for n in tree.subtree(top))
+            blindness = Blindness(below or None, deadline(blind))
+        self._holding.inherit(holds, reserves, blindness)
+
+    def end_term(self) -> None:
+        self._terms += 1
+        self._left, self._demand = [{}], Demand()
+        self._holding.clear()
+        self._tasks.give(self._progress)
+
+    def _left_of(self, deadline: float) -> float:
+        """Round up to tenths of a second, which take little room."""
+        return max(0, (deadline - self._tasks.now) * 10 // 1 + 1) / 10
+
+    def _open_holds(self) -> tuple[list[Held], list[Reserved]]:
+        """Name as many holds as fit. Those of the namespaces with the most are summed instead."""
+        ledger = self._state.ledger
+        holds = [
+            Held(
+                namespace_ref(name),
+                h.uid,
+                h.after,
+                self._left_of(h.deadline),
+                "",
+                h.value,
+                {},
+                None,
+            )
+            for name, moves in ledger.tree.held.items()
+            for h in moves
+        ]
+        reserved: list[Reserved] = []
+        for namespace, account in sorted(ledger.holding.items(), key=lambda x: len(x[1].holds)):
+            if len(holds) + len(account.holds) > _MOST_NAMED:
+                reserved += self._sums(namespace, account)
+                continue
+            for (kind, name), on_object in account.holds.items():
+                for hold in on_object:
+                    ref, left = Ref(kind, namespace, name), self._left_of(hold.deadline)
+                    cost = dict(hold.value.amounts), hold.value.traits
+                    holds.append(Held(ref, hold.uid, hold.after, left, hold.owner, None, *cost))
+        return holds, reserved
+
+    def _sums(self, namespace: str, account: Account) -> list[Reserved]:
+        holds = [hold for on_object in account.holds.values() for hold in on_object]
+        sums: dict[Traits, Amounts] = {}
+        for cost, times in Counter(hold.value for hold in holds).items():
+            add(sums.setdefault(cost.traits, {}), cost.amounts, times)
+        left = self._left_of(max((hold.deadline for hold in holds), default=0))
+        return [Reserved(namespace, left, amounts, traits) for traits, amounts in sums.items()]
+
+    def _blind(self) -> Blind | None:
+        blindness, tree = self._holding.blindness, self._state.ledger.tree
+        if blindness is None:
+            return None
+        tops = None
+        if (namespaces := blindness.namespaces) is not None:
+            # One that is moving may have left its parent by the time that a successor looks.
+            tops = sorted(
+                name
+                for name in namespaces
+                if name in tree.held
+                or name not in tree.placed
+                or tree.placed[name].parent not in namespaces
+                or tree.flaw(name)
+            )
+        return Blind(tops, self._left_of(blindness.deadline))
