@@ -1,0 +1,198 @@
+"""Takes events, gets each review to whoever may decide it, and returns effects."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import assert_never
+
+from quotatree.engine import events, upkeep
+from quotatree.engine.calls import CallError, Forward
+from quotatree.engine.coverage import Coverage
+from quotatree.engine.effects import Answered, Effect
+from quotatree.engine.holding import Holding
+from quotatree.engine.leadership import Leadership
+from quotatree.engine.owners import Owners
+from quotatree.engine.questions import (
+    ALLOWED,
+    Answer,
+    Lookup,
+    NamespaceChange,
+    NotLeading,
+    Outcome,
+    Question,
+    QuotaChange,
+    Undecided,
+    Usage,
+)
+from quotatree.engine.recorder import NotDecidingError, Recorder
+from quotatree.engine.reviews.namespaces import NamespaceReview
+from quotatree.engine.reviews.quotas import QuotaReviews
+from quotatree.engine.reviews.review import Parts
+from quotatree.engine.reviews.usage import UsageReviews
+from quotatree.engine.state import State
+from quotatree.engine.tasks import InterruptedCallError, Steps, Task, Tasks, Wait
+
+_REVIEW_SECONDS = 14.0  # The API server waits 15.
+_READ_AGAIN_SECONDS = 0.5
+_FIRST_FORWARD_PAUSE, _LAST_FORWARD_PAUSE = 0.01, 0.2
+
+
+@dataclass(frozen=True)
+class Config:
+    identity: str  # It differs for every process.
+    address: str  # Where other replicas reach this one.
+    lease_seconds: int = 6
+    excluded: Collection[str] = ()
+    mirror: bool = True
+
+
+class Engine:
+    """`state`, `leadership` and `coverage` may be read between events, but never changed."""
+
+    def __init__(self, config: Config, now: float, unix_time: float) -> None:
+        self._tasks = tasks = Tasks(now, unix_time)
+        owners = Owners(tasks)
+        self.state = state = State(tasks, config.excluded, owners.landed)
+        self.coverage = coverage = Coverage(tasks, state)
+        self.holding = holding = Holding(tasks, state, owners)
+        recorder = Recorder(tasks, state, holding)
+        self.leadership = leadership = Leadership(
+            tasks, state, recorder, coverage, config.identity, config.address, config.lease_seconds
+        )
+        self._parts = Parts(tasks, state, leadership, holding, recorder, owners, coverage)
+        self._usage = UsageReviews(self._parts, mirror=config.mirror)
+        self._quotas = QuotaReviews(self._parts)
+        self._timeouts: dict[int, Task] = {}
+        self._reviews: dict[int, Task] = {}
+        for steps in (
+            leadership.run(),
+            holding.run(),
+            coverage.run(),
+            upkeep.follow_the_clock(tasks, state),
+            upkeep.recount_after_errors(tasks, state),
+            upkeep.audit(tasks, state),
+        ):
+            tasks.start(steps)
+
+    def handle(self, event: events.Event, now: float, unix_time: float) -> list[Effect]:
+        """`now` is a monotonic clock's. Nothing happens before the first event, such as a Tick."""
+        tasks = self._tasks
+        tasks.now, tasks.unix_time = now, unix_time
+        self._take(event)
+        self._publish_changes()
+        tasks.run(ticked=isinstance(event, events.Tick))
+        while self._publish_changes():
+            tasks.run(ticked=False)
+        if isinstance(event, events.Asked) and event.review in self._reviews:
+            self._timeouts[event.review] = tasks.start(self._give_up(event.review))
+            tasks.run(ticked=False)
+        effects, tasks.effects = tasks.effects, []
+        return effects
+
+    def _take(self, event: events.Event) -> None:
+        tasks = self._tasks
+        match event:
+            case events.Seen() | events.Page():
+                tasks.deliver(event.call, event)
+            case events.Asked():
+                self._reviews[event.review] = tasks.start(self._review(event))
+            case events.Replied():
+                tasks.reply(*event)
+            case events.Abandoned():
+                self._close(event.review, self._reviews, self._timeouts)
+            case events.Registered():
+                self.coverage.registered = event
+                self.state.shift()
+            case events.Stopping():
+                self.leadership.stop(resign=event.resign)
+            case events.Tick():
+                pass
+            case _:
+                assert_never(event)
+
+    def _publish_changes(self) -> bool:
+        """Return whether coverage had to look at anything, which may have changed more."""
+        changed = self.state.take_changes()
+        if changed is None:
+            return False
+        self._tasks.effects.append(changed)
+        self.coverage.look_at(changed.labels)
+        for namespace in changed.mirrors:
+            if not any(native.derived for native in self.state.natives.of(namespace)):
+                self._usage.mirror_charges.forget(namespace)
+        return bool(changed.labels)
+
+    def _close(self, review: int, *running: dict[int, Task]) -> None:
+        for tasks in running:
+            if task := tasks.pop(review, None):
+                self._tasks.cancel(task)
+
+    def _give_up(self, review: int) -> Steps[None]:
+        yield Wait(self._tasks.now + _REVIEW_SECONDS)
+        del self._timeouts[review]
+        self._close(review, self._reviews)
+        leading = self.leadership.leading
+        reason = "its caches or live reads are failing" if leading else "no replica is leading"
+        self._tasks.effects.append(Answered(review, Undecided(reason)))
+
+    def _review(self, asked: events.Asked) -> Steps[None]:
+        outcome: Outcome
+        try:
+            outcome = yield from self._route(asked)
+        except Exception as error:
+            self.state.report_error(error)
+            outcome = Undecided("it met an internal error")
+        del self._reviews[asked.review]
+        self._close(asked.review, self._timeouts)
+        self._tasks.effects.append(Answered(asked.review, outcome))
+
+    def _route(self, asked: events.Asked) -> Steps[Outcome]:
+        """Decide, or forward to the leader, or wait until one of the two is possible."""
+        tasks, leadership, shifted = self._tasks, self.leadership, self.state.shifted
+        pause = _FIRST_FORWARD_PAUSE
+        while True:
+            leader = leadership.leader
+            try:
+                if leadership.leading:
+                    return (yield from self._decide(asked.question))
+                if asked.forwarded and not leadership.in_term:
+                    leadership.hurry()
+                    return NotLeading()
+                # Sending a review twice is safe, since a hold is keyed by its object.
+                if leader and (relayed := (yield from self._forward(asked.review, leader))):
+                    return relayed
+            except NotDecidingError:
+                pass
+            except CallError as error:
+                tasks.log("warning", "a live read failed", error=str(error))
+                yield from tasks.sleep(_READ_AGAIN_SECONDS)
+            if leadership.leader == leader:
+                leadership.hurry()
+                yield from tasks.sleep(pause, shifted)
+                pause = min(pause * 2, _LAST_FORWARD_PAUSE)
+
+    def _forward(self, review: int, leader: tuple[str, str]) -> Steps[Outcome | None]:
+        replaced = (
+            self.state.shifted,
+            lambda: self.leadership.leader != leader,
+        )  # It may be frozen.
+        try:
+            call = Forward(review, leader[1])
+            return (yield from self._tasks.call(call, _REVIEW_SECONDS, unless=replaced))
+        except InterruptedCallError:
+            return None
+
+    def _decide(self, question: Question) -> Steps[Answer]:
+        match question:
+            case Usage():
+                return (yield from self._usage.decide(question))
+            case NamespaceChange():
+                return (yield from NamespaceReview(self._parts, question).decide())
+            case QuotaChange():
+                return (yield from self._quotas.decide(question))
+            case Lookup():
+                yield from self.state.know_namespace(question.namespace)
+                if not self.state.usable:
+                    raise NotDecidingError
+                return ALLOWED
+            case _:
+                assert_never(question)

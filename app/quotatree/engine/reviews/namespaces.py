@@ -1,0 +1,209 @@
+"""The guard on who may enter or leave a budget."""
+
+from collections.abc import Iterator
+
+from quotatree.core import names
+from quotatree.core.costs import keys
+from quotatree.core.ledger.budget import Budget
+from quotatree.core.ledger.holds import HOLD_SECONDS, Hold
+from quotatree.core.ledger.placement import is_namespace_name
+from quotatree.core.ledger.totals import namespace_ref
+from quotatree.core.quotas.validation import quoted
+from quotatree.core.verdicts import moves
+from quotatree.core.verdicts.moves import Objection
+from quotatree.core.verdicts.native import unbounded_keys, unbounded_warning
+from quotatree.engine.calls import CheckRight, Right
+from quotatree.engine.questions import ALLOWED, Answer, NamespaceChange, delay, refuse, unavailable
+from quotatree.engine.reviews import duplicates
+from quotatree.engine.reviews.review import RECOUNTING, Parts, Review
+from quotatree.engine.tasks import Steps
+
+_Needs = dict[Right, Objection]  # Each right, with what it is needed for.
+
+
+class NamespaceReview(Review):
+    def __init__(self, parts: Parts, change: NamespaceChange) -> None:
+        super().__init__(parts, change.caller)
+        self._change, self._ref = change, namespace_ref(change.name)
+        old, new = change.old, change.new
+        self._moves = (old.parent, old.project) != (new.parent, new.project)
+        self._new_parent = new.parent if new.parent != old.parent else None
+        self._rights: dict[Right, bool] = {}
+
+    def decide(self) -> Steps[Answer]:
+        if self._change.name in self.state.namespaces.excluded:
+            return ALLOWED
+        return (yield from self._delete() if self._change.deletes else self._move())
+
+    def _delete(self) -> Steps[Answer]:
+        name = self._change.name
+        while True:
+            self.require_deciding()
+            needs = {
+                Right("update", *budget.quota.id): Objection(
+                    f'taking what "{child}" still uses out of {budget.quota.label}, '
+                    "before it is gone,",
+                    child in budget.members,
+                )
+                for budget, child in moves.stranded(self.ledger, name).items()
+            }
+            objection = moves.bad_deletion(self.ledger.tree, name)
+            if not objection and (yield from self._asked_for(needs)):
+                continue
+            if objection := objection or self._lacking(needs):
+                if not objection.final and (yield from self.wait_for_holds()):
+                    continue
+                return self._turn_down(objection)
+            yield from self._hold()
+            return ALLOWED
+
+    def _move(self) -> Steps[Answer]:
+        change, ledger, state = self._change, self.ledger, self.state
+        name, new, parent = change.name, change.new, self._new_parent
+        if parent and not is_namespace_name(parent):
+            return refuse(f"parent {quoted(parent)} is not a valid namespace name")
+        yield from state.know_namespace(name if change.after else None)
+        yield from state.know_namespace(new.parent)
+        name_is_free = bool(change.after)
+        listed = set() if change.after else {name}
+        secured: set[str] = set()
+        while True:
+            self.require_deciding()
+            if not name_is_free and duplicates.may_be_taken(ledger, self._ref, change.uid):
+                # A hold would draw the namespace that has this name into the caller's tree.
+                if (yield from duplicates.is_taken(self, self._ref, change.uid)):
+                    # If it asks for nothing new, the API server can deal with it.
+                    same = ledger.tree.placed.get(name) == new
+                    return ALLOWED if same else duplicates.already_exists(self._ref)
+                name_is_free = True
+                continue
+            needs = self._needs()
+            if (yield from self._asked_for(needs)):
+                continue
+            objection = self._lacking(needs)
+            if parent and not objection:
+                objection = moves.bad_parent(ledger.tree, name, parent)
+            if objection:
+                if not objection.final and (yield from self.wait_for_holds()):
+                    continue
+                return self._turn_down(objection)
+            joining = moves.joiners(ledger, name, new) if self._moves else {}
+            if unlisted := {member for members in joining.values() for member in members} - listed:
+                yield from state.know_native_quotas(unlisted)
+                listed |= unlisted
+                continue
+            verdict = moves.judge_join(ledger, joining, name, new)
+            if verdict.refusals and state.is_coherent(keys.RESOURCE_QUOTAS):
+                return self.refused(self._ref, verdict.refusals)
+            if verdict.obstacles or self._joins_blindly(joining):
+                if (yield from self.wait_for_holds()):
+                    continue
+                if verdict.obstacles:
+                    return self.delayed(self._ref, verdict.obstacles)
+                return delay(self.caller, f"the project may be full; {RECOUNTING}")
+            unselected = self._unselected()
+            if not (unselected <= secured and self.parts.coverage.has(unselected)):
+                if not (yield from self.parts.coverage.secure(sorted(unselected))):
+                    return unavailable(
+                        f'cannot govern namespace "{name}" yet; '
+                        f"try again, or give it the label {names.PARENT}"
+                    )
+                secured |= unselected
+                continue
+            advice = list(
+                self._advice([b for b, new_to_it in joining.items() if name in new_to_it])
+            )
+            if self._moves:
+                yield from self._hold()
+            return Answer([*self.allowed(self._ref, verdict).warnings, *advice])
+
+    def _hold(self) -> Steps[None]:
+        change = self._change
+        hold = Hold(change.new, change.uid, change.after, self.tasks.now + HOLD_SECONDS)
+        yield from self.hold(self._ref, hold)
+
+    def _turn_down(self, objection: Objection) -> Answer:
+        if objection.final:
+            return refuse(objection.message)
+        return delay(self.caller, f"{objection.message}, if a change that is in flight is stored")
+
+    def _joins_blindly(self, joining: dict[Budget, list[str]]) -> bool:
+        """Whether it may bring ResourceQuotas that a dead leader admitted and left unsaid."""
+        born = () if self._change.after else (self._change.name,)
+        return any(
+            budget.quota.enforcing and self.parts.holding.is_blind_to(budget)
+            for budget, members in joining.items()
+            if set(members).difference(born)
+        )
+
+    def _unselected(self) -> set[str]:
+        """Return the namespaces that would be under a quota with no label to select them."""
+        change, ledger, marks = self._change, self.ledger, self.state.namespaces.marks
+        name, new, tree = change.name, change.new, self.ledger.tree
+        if self.caller.dry_run:
+            return set()
+        above = ledger.hrqs_in(tree.possible_lineage(new.parent)) if new.parent else []
+        above += ledger.project_quotas(tree.possible_projects([new]))
+        found = set()
+        if not new.selected and (ledger.hrqs_in([name]) or (above and new.parent)):
+            found.add(name)
+        for member in tree.subtree(name) if above and self._moves else ():
+            labels = marks.get(member)
+            if labels and labels.governed:
+                # Our own label may be on its way out, if nothing needed it until now.
+                selected = self.parts.coverage.needs_label(member)
+            elif labels:
+                selected = labels.selected or member == name
+            else:
+                selected = all(option.selected for option in tree.options(member))
+            if not selected:
+                found.add(member)
+        return found
+
+    def _advice(self, joined: list[Budget]) -> Iterator[str]:
+        change, ledger, parent = self._change, self.ledger, self._new_parent
+        project = change.new.project
+        if parent and not ledger.tree.options(parent):
+            yield f'parent "{parent}" does not exist yet; its quotas will apply once it does'
+        if project and project != change.old.project and not ledger.project_quotas([project]):
+            yield f'no ProjectQuota governs project "{project}" yet'
+        for budget in joined:
+            allocations = (native.allocation for native in self.state.natives.of(change.name))
+            if missing := unbounded_keys(budget.quota, allocations):
+                yield unbounded_warning(change.name, budget.quota, missing)
+
+    def _needs(self) -> _Needs:
+        change, ledger, parent = self._change, self.ledger, self._new_parent
+        name, old, new = change.name, change.old, change.new
+        needs: _Needs = {}
+        # A cycle is refused whatever the rights, so the user is not sent to ask for these.
+        if self._moves and not (parent and ledger.tree.cycle_through(name, parent)):
+            surely = moves.quotas_lost_as_stored(ledger, name, old, new)
+            for budget in moves.quotas_lost(ledger, name, old, new):
+                why = Objection(f"leaving {budget.quota.label}", budget in surely)
+                needs[Right("update", *budget.quota.id)] = why
+        if parent:
+            needs[Right("join", names.HRQS, parent)] = Objection(
+                f'taking the parent "{parent}"', True
+            )
+        if new.project and new.project != old.project:
+            joining = Right("join", names.PROJECT_QUOTAS, name=new.project)
+            needs[joining] = Objection(f'joining project "{new.project}"', True)
+        return needs
+
+    def _asked_for(self, needs: _Needs) -> Steps[bool]:
+        """Ask the API server about the rights not yet known, and return whether there were any."""
+        unknown = [right for right in needs if right not in self._rights]
+        for right in unknown:
+            self._rights[right] = yield from self.tasks.call(CheckRight(self.caller.user, right))
+        return bool(unknown)
+
+    def _lacking(self, needs: _Needs) -> Objection | None:
+        lacking = {right: why for right, why in needs.items() if not self._rights[right]}
+        named = {right: why for right, why in lacking.items() if why.final} or lacking
+        if not named:
+            return None
+        missing = "; ".join(f"{why.message} needs {right}" for right, why in named.items())
+        user, name = quoted(self.caller.user.get("username")), self._change.name
+        message = f'user {user} lacks rights for namespace "{name}": {missing}'
+        return Objection(message, any(why.final for why in named.values()))

@@ -1,0 +1,59 @@
+"""Creates and edits of the quotas themselves."""
+
+from quotatree.core import names
+from quotatree.core.ledger.holds import HOLD_SECONDS
+from quotatree.core.quotas.quota import QuotaId
+from quotatree.core.quotas.validation import Problem, quoted
+from quotatree.engine.calls import Served
+from quotatree.engine.questions import ALLOWED, Answer, QuotaChange, refuse
+from quotatree.engine.reviews.review import Parts, Review
+from quotatree.engine.tasks import Steps
+
+# Each kind costs a look at the cluster every few seconds, and room in the webhook configuration.
+# The limit is for each tree, so that nobody is refused on another tenant's account.
+_MOST_ABSENT_KINDS = 100
+
+
+def invalid(quota: QuotaId, problems: list[Problem]) -> Answer:
+    kind = names.KIND_NAMES[quota.kind]
+    causes = [
+        {"reason": "FieldValueInvalid", "field": p.field, "message": p.message} for p in problems
+    ]
+    group = quota.kind.partition(".")[2]
+    details = {"kind": kind, "group": group, "name": quota.name, "causes": causes}
+    message = f"{kind} {quoted(quota.name)} is invalid: {'; '.join(map(str, problems))}"
+    return refuse(message, 422, "Invalid", details)
+
+
+class QuotaReviews:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        # The absent kinds of HRQs just admitted count as a hold would: by root, until a time.
+        self._promised: dict[tuple[str, str], float] = {}
+
+    def decide(self, change: QuotaChange) -> Steps[Answer]:
+        review, quota = Review(self._parts, change.caller), change.quota
+        review.state.caches[f"quotas:{quota.id.kind}"].hurry()  # Its CRD may be new.
+        yield from review.state.know_namespace(quota.id.namespace)
+        review.require_deciding()
+        if change.absent_kinds and not self._has_room_for_kinds(review, change):
+            message = (
+                f"the HRQs of one tree may name at most {_MOST_ABSENT_KINDS} kinds "
+                "that the cluster does not have"
+            )
+            return invalid(quota.id, [Problem("spec.hard", message)])
+        return ALLOWED
+
+    def _has_room_for_kinds(self, review: Review, change: QuotaChange) -> bool:
+        ledger, caches, now = review.ledger, review.state.caches, review.tasks.now
+        root = ledger.tree.lineage(change.quota.id.namespace)[-1]
+        self._promised = {slot: end for slot, end in self._promised.items() if end > now}
+        known = {kind for top, kind in self._promised if top == root}
+        for budget in ledger.hrqs_in(ledger.tree.subtree(root)):
+            known.update(k for k in budget.quota.kinds if caches[k].served is Served.NO)
+        new = change.absent_kinds - known
+        if new and len(new | known) > _MOST_ABSENT_KINDS:
+            return False
+        if not change.caller.dry_run:
+            self._promised |= {(root, kind): now + HOLD_SECONDS for kind in new}
+        return True
