@@ -72,7 +72,7 @@ DECISIONS = _metric(
     "decisions_total",
     "counter",
     "endpoint verdict",
-    "Reviews by verdict: allowed, warned, denied, or failed when none came in time.",
+    "Reviews by verdict: allowed, warned, delayed (429), denied, or failed when none came in time.",
 )
 DECISION_SECONDS = _metric(
     "decision_seconds", "histogram", "endpoint", "Time from a review's body to its verdict."
@@ -82,7 +82,7 @@ CACHE_AGE = _metric(
     "cache_age_seconds",
     "gauge",
     "kind",
-    "Time since the API server last spoke on a watch. Up to 15 is normal for a quiet kind.",
+    "Time since a watch last gave a sign of life. Up to 15 is normal for a quiet kind.",
 )
 CACHE_LISTS = _metric("cache_lists_total", "counter", "kind", "Full lists of a watched kind.")
 LEADER = _metric("leader", "gauge", "", "1 on the replica that decides, else 0.")
@@ -91,6 +91,15 @@ WEBHOOK_PRESENT = _metric(
     "gauge",
     "",
     "0 if the webhook configuration was deleted, which switches enforcement off.",
+)
+REPAIRS = _metric(
+    "webhook_repairs_total", "counter", "", "Times that an edit of the webhook entries was undone."
+)
+ERRORS = _metric(
+    "internal_errors_total",
+    "counter",
+    "",
+    "Errors in our own code, and totals found wrong. The log has each one.",
 )
 CERTIFICATE_EXPIRY = _metric(
     "certificate_expiry_timestamp_seconds", "gauge", "", "When the serving certificate expires."

@@ -3,36 +3,33 @@
 import asyncio
 import gc
 import logging
-import math
+import secrets
 import signal
 import socket
 import sys
-from collections.abc import Coroutine
-from typing import Any
+from contextlib import suppress
 
 import uvloop
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
 from quotatree import logs
+from quotatree.admission import workloads
 from quotatree.admission.app import Webhook
-from quotatree.admission.context import Context
 from quotatree.admission.forwarding import Forwarder
 from quotatree.cluster import resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.connection import connect
-from quotatree.cluster.coverage import Coverage
 from quotatree.cluster.errors import ApiError, SetupError
-from quotatree.cluster.lease import Lease
-from quotatree.cluster.waiting import until
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.events import Events
-from quotatree.controllers.expiry import expire
 from quotatree.controllers.identity import Identity
 from quotatree.controllers.labels import Labels
 from quotatree.controllers.mirror import Mirror
 from quotatree.controllers.registration import Registration
 from quotatree.controllers.status import Status
 from quotatree.core import names
+from quotatree.engine.engine import Config
+from quotatree.engine.events import Stopping
 from quotatree.listeners import Server, bind
 from quotatree.monitoring.app import monitoring_app
 from quotatree.monitoring.exposition import Exposition
@@ -66,10 +63,24 @@ def _first(error: BaseException) -> BaseException:
 
 async def _serve(settings: Settings) -> None:
     connection = connect(settings.kubeconfig)
-    # Watches and the Lease have their own connections, and never queue behind live reads.
-    async with Client(connection) as client, Client(connection, connections=0) as unqueued:
-        await _check_installed(client, settings)
-        await _Service(settings, client, unqueued).run()
+    # Each kind of work has its own connections, so that none queues behind another.
+    async with (
+        Client(connection) as reads,
+        Client(connection, connections=0) as watches,
+        Client(connection) as writes,
+        Client(connection, connections=2 * workloads.AT_ONCE) as advice,
+    ):
+        await _check_installed(reads, settings)
+        identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        config = Config(
+            identity,
+            settings.peer_address,
+            settings.lease_seconds,
+            settings.excluded,
+            settings.mirror,
+        )
+        shell = Shell(config, reads, watches, settings.namespace, settings.project_label)
+        await _Service(settings, shell, writes, workloads.Forecasts(advice)).run()
 
 
 async def _check_installed(client: Client, settings: Settings) -> None:
@@ -89,106 +100,88 @@ async def _check_installed(client: Client, settings: Settings) -> None:
 
 
 class _Service:
-    def __init__(self, settings: Settings, client: Client, unqueued: Client) -> None:
-        self._settings, self._client = settings, client
-        self._caches = caches = Caches(
-            client, unqueued, settings.namespace, settings.project_label, settings.excluded
+    def __init__(
+        self, settings: Settings, shell: Shell, client: Client, forecasts: workloads.Forecasts
+    ) -> None:
+        self._settings, self._shell, self._forecasts = settings, shell, forecasts
+        self._state, self._leadership = shell.engine.state, shell.engine.leadership
+        self._identity = identity = Identity(client, shell, settings)
+        self._registration = Registration(client, shell, identity, settings)
+        self._status = Status(client, shell, settings.project_label)
+        self._controllers = (
+            identity,
+            self._registration,
+            self._status,
+            Labels(client, shell),
+            Mirror(client, shell, enabled=settings.mirror),
+            Events(client, shell),
         )
-        self._lease = lease = Lease(
-            unqueued, caches, settings.namespace, settings.peer_address, settings.lease_seconds
-        )
-        self._identity = Identity(client, caches, lease, settings)
-        self._coverage = Coverage()
-        self._status = Status(client, caches, lease, self._coverage, settings.project_label)
-        self._events = Events(client, caches, lease)
         self._registry = CollectorRegistry()
         disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(registry=self._registry)
         self._webhook: Server | None = None
         self._stopping = False
-        self._tasks: list[asyncio.Task[None]] = []
 
     def _why_unready(self) -> str | None:
         if self._stopping:
             return "stopping"
         if self._webhook is None or not self._webhook.started:
-            return "waiting for a certificate" if self._caches.loaded else "loading caches"
-        if not self._lease.connected:
+            return "waiting for a certificate" if self._state.loaded else "loading caches"
+        if not self._leadership.connected:
             return "cut off from the API server"
-        return None if self._caches.current else "cannot watch namespaces or quotas"
+        return None if self._state.current else "cannot watch namespaces or quotas"
 
     def _stop(self) -> None:
         self._stopping = True
+        self._shell.send(Stopping(resign=False))
+        self._shell.shift()
         if self._webhook:
             self._webhook.should_exit = True
-            # As the port closes. Draining comes after, and one dead peer can make that take long.
+            # The Lease is given up when the port closes. Open connections are drained after that,
+            # which one dead peer can make take long.
             asyncio.get_running_loop().call_later(
-                self._settings.shutdown_seconds, self._lease.resign
+                self._settings.shutdown_seconds, self._shell.send, Stopping(resign=True)
             )
 
     async def run(self) -> None:
-        settings, caches, identity = self._settings, self._caches, self._identity
+        settings, shell, identity = self._settings, self._shell, self._identity
         for signum in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signum, self._stop)
-        # Bound now, so that a taken port fails at once; the webhook's listens only when ready.
-        metrics_socket, webhook_socket = (
-            bind(settings.listen_host, settings.metrics_port),
-            bind(settings.listen_host, settings.port),
-        )
+        # Both are bound now, so that a taken port fails at once. The webhook's listens when ready.
+        metrics_socket = bind(settings.listen_host, settings.metrics_port)
+        webhook_socket = bind(settings.listen_host, settings.port)
         stalls = Stalls()
-        exposition = Exposition(caches, self._lease, identity, self._status, stalls)
+        exposition = Exposition(
+            shell, self._state, self._registration, identity, self._status, stalls
+        )
         monitoring = Server(monitoring_app(exposition, self._registry, self._why_unready))
         async with asyncio.TaskGroup() as group:
             group.create_task(monitoring.serve([metrics_socket]))
-            self._start(group, caches.run())
-            await until(lambda: caches.loaded or self._stopping, math.inf)
+            tasks = [group.create_task(shell.run())]
+            await shell.until(lambda: self._state.loaded or self._stopping)
             if not self._stopping:
                 gc.freeze()  # Full collections then skip the modules and all that was just listed.
-                log.info("caches loaded", extra={"quotas": len(caches.manifests)})
-                self._start(group, stalls.run())  # Until now there was no review to keep waiting.
-                self._start_controllers(group)
-                await until(lambda: identity.serving or self._stopping, math.inf)
+                log.info("caches loaded", extra={"quotas": len(self._state.manifests)})
+                tasks += [group.create_task(part.run()) for part in (stalls, *self._controllers)]
+                await shell.until(lambda: identity.serving or self._stopping)
             if not self._stopping:
                 await self._serve_reviews(webhook_socket)
-            self._lease.resign()
-            await until(lambda: not self._lease.in_term, settings.lease_seconds)
-            for task in self._tasks:
+            shell.send(Stopping(resign=True))
+            with suppress(TimeoutError):  # If so, the Lease runs out as after a crash.
+                async with asyncio.timeout(settings.lease_seconds):
+                    await shell.until(lambda: self._leadership.has_let_go)
+            for task in tasks:
                 task.cancel()
             monitoring.should_exit = True
 
-    def _start(self, group: asyncio.TaskGroup, *work: Coroutine[Any, Any, None]) -> None:
-        self._tasks += map(group.create_task, work)
-
-    def _start_controllers(self, group: asyncio.TaskGroup) -> None:
-        client, caches, lease, coverage = self._client, self._caches, self._lease, self._coverage
-        self._start(
-            group,
-            lease.run(),
-            expire(caches),
-            self._identity.run(),
-            Registration(client, caches, lease, self._identity, coverage, self._settings).run(),
-            Labels(client, caches, lease).run(),
-            Mirror(client, caches, lease, coverage, enabled=self._settings.mirror).run(),
-            self._status.run(),
-            self._events.run(),
-        )
-
     async def _serve_reviews(self, listener: socket.socket) -> None:
         settings, identity = self._settings, self._identity
-        context = Context(
-            self._client,
-            self._caches,
-            self._lease,
-            self._coverage,
-            settings.project_label,
-            self._events.record,
-        )
-        async with Forwarder(
-            self._lease, settings.webhook_host, lambda: identity.ca_bundle
-        ) as forwarder:
-            accepts = identity.accepts if settings.path_key else lambda key: True
+        async with Forwarder(settings.webhook_host, lambda: identity.ca_bundle) as forwarder:
+            webhook = Webhook(
+                self._shell, forwarder, self._forecasts, identity, settings, self._registry
+            )
             self._webhook = Server(
-                Webhook(context, forwarder, accepts, self._registry).app,
+                webhook.app,
                 ssl_context_factory=lambda *_: identity.server_context,
                 timeout_lame_duck=settings.shutdown_seconds,
             )

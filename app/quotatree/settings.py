@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from quotatree.cluster.errors import SetupError
 from quotatree.core import names
 from quotatree.core.costs import keys
 from quotatree.core.ledger.placement import is_namespace_name
@@ -158,3 +159,17 @@ class Settings(BaseSettings):
         everywhere = self.listen_host in ("0.0.0.0", "::")
         host = self.advertise_address or (socket.gethostname() if everywhere else self.listen_host)
         return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+
+def read_settings(flags: list[str]) -> Settings:
+    try:
+        return Settings(_cli_parse_args=flags)
+    except SettingsError as error:
+        raise SetupError(str(error).removeprefix("error parsing CLI: ")) from error
+    except ValidationError as error:
+        problems = (
+            "".join(f"--{str(field).replace('_', '-')}: " for field in problem["loc"][:1])
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        )
+        raise SetupError("; ".join(problems)) from error

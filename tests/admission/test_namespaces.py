@@ -99,13 +99,13 @@ def test_our_label_wins_so_it_cannot_be_used_to_slip_away(api, tenant):
 
 def test_the_labels_that_send_requests_to_us_cannot_be_dropped(api, tenant):
     _, org = api.tree({"pods": "1"}, children=0)
-    child = api.namespace(labels={org + names.HNC_DEPTH_SUFFIX: "1", names.HNC_INCLUDED: "true"})
+    child = api.namespace(labels={org + names.HNC_DEPTH_SUFFIX: "1", m.HNC_INCLUDED: "true"})
     said = f"removing the label {names.GOVERNED}, and so leaving HRQ"
     assert said in refusal(tenant.label(org, {names.GOVERNED: None}))
     assert "leaving HRQ" in refusal(
         tenant.label(org, {names.GOVERNED: None}, subresource="/status")
     )
-    assert "leaving HRQ" in refusal(tenant.label(child, {names.HNC_INCLUDED: None}))
+    assert "leaving HRQ" in refusal(tenant.label(child, {m.HNC_INCLUDED: None}))
     ok(api.label(org, {names.GOVERNED: None}))
     eventually(lambda: names.GOVERNED in api.get(m.namespace(org))["metadata"]["labels"])
 

@@ -132,7 +132,7 @@ def test_the_migration_steps_adopt_old_crds_and_close_hncs_role(own_plane):
                     rules=hnc_rights,
                 )
             )
-        org = api.namespace(labels={names.HNC_INCLUDED: "true"})
+        org = api.namespace(labels={m.HNC_INCLUDED: "true"})
         child = api.namespace(labels={org + names.HNC_DEPTH_SUFFIX: "1"})
         quota = api.make(m.hrq({"secrets": "1"}), org)
         project = api.make(m.project_quota("old", {"pvc": "1"}))

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from quotatree.cli.main import read_settings
 from quotatree.sandbox.release import CHART, NAMESPACE
+from quotatree.settings import read_settings
 from tests.support import manifests as m
 from tests.support.api import ok
 

@@ -7,8 +7,8 @@ from tests.support.fleet import metric
 
 
 def test_hnc_quotas_are_enforced_once_their_crd_appears(api, service):
-    org = api.namespace(labels={names.HNC_INCLUDED: "true"})
-    labels = {names.HNC_INCLUDED: "true", org + names.HNC_DEPTH_SUFFIX: "1"}
+    org = api.namespace(labels={m.HNC_INCLUDED: "true"})
+    labels = {m.HNC_INCLUDED: "true", org + names.HNC_DEPTH_SUFFIX: "1"}
     child = api.namespace(labels=labels)
     grandchild = api.namespace(
         labels=labels | {org + names.HNC_DEPTH_SUFFIX: "2", child + names.HNC_DEPTH_SUFFIX: "1"}

@@ -1,7 +1,8 @@
 """The ledger against a model of the cluster in which writes land late and watches lag."""
 
 import itertools
-from collections import deque
+import math
+from collections import Counter, deque
 from typing import NamedTuple
 
 from hypothesis import settings
@@ -58,7 +59,7 @@ class Cluster(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.ledger, self.serial = Ledger(), itertools.count(1)
-        self.truth, self.seen = {}, {}
+        self.truth, self.seen, self.reserves = {}, {}, []
         self.events = {kind: deque() for kind in KINDS}
         self.in_flight = []  # Each a ref, its hold, and the quotas that it was checked against.
         for name, parent in zip(NAMESPACES, [None, "org", "org", "a"], strict=True):
@@ -129,7 +130,7 @@ class Cluster(RuleBasedStateMachine):
             if old
             else Write(ref, f"u{next(self.serial)}", new)
         )
-        if judge(self.ledger, write).refusal:
+        if judge(self.ledger, write).obstacles:
             return
         if write.grows():
             self._hold(ref, write.hold(0), self.ledger.budgets_over(namespace))
@@ -144,8 +145,8 @@ class Cluster(RuleBasedStateMachine):
     def move(self, name, parent, project):
         """Cycles included: the guard refuses them, but one may be there from before we came."""
         ref, placement = namespace_ref(name), Placement(parent, project)
-        if not moves.judge_join(self.ledger, name, placement).refusal:
-            projects = moves.joiners(self.ledger, name, placement)
+        projects = moves.joiners(self.ledger, name, placement)
+        if not moves.judge_join(self.ledger, projects, name, placement).obstacles:
             self._hold(ref, Hold(placement, name, self.truth[ref].version, 0), projects)
             # An HRQ never blocks a move, so what was admitted before one may overfill it.
             self.in_flight = [
@@ -201,12 +202,33 @@ class Cluster(RuleBasedStateMachine):
 
     @rule()
     def expire(self):
-        flying = [(ref, hold) for ref, hold, _ in self.in_flight]
-        for ref, hold in list(self.ledger.holds()):
-            if (ref, hold) not in flying:
-                self.ledger.expire(
-                    ref, hold, self.truth[ref].version if ref in self.truth else None
-                )
+        flying = {ref for ref, _, _ in self.in_flight}
+        for ref in {ref for ref, _ in self.ledger.holds()} - flying:
+            if ref not in self.truth or self.truth[ref] == self.seen.get(ref):
+                self.ledger.end_holds(ref, math.inf)
+
+    @rule(namespace=namespaces, cpu=st.integers(1, 2))
+    def reserve(self, namespace, cpu):
+        self.reserves.append((namespace, charge_of(keys.PODS, m.pod(requests={"cpu": cpu}))))
+        self.ledger.reserve(*self.reserves[-1])
+
+    @precondition(lambda self: self.reserves)
+    @rule()
+    def end_reserve(self):
+        self.ledger.end_reserve(*self.reserves.pop(0))
+
+    @rule()
+    def a_recount_changes_nothing(self):
+        def totals():
+            return [
+                (b.members, *(+Counter(sums) for sums in (b.used, b.held)))
+                for b in self.ledger.budgets.values()
+            ]
+
+        before = totals()
+        assert all(account.recount() for account in self.ledger.accounts.values())
+        self.ledger.recount()
+        assert totals() == before
 
     @invariant()
     def used_equals_a_fresh_count(self):
@@ -232,6 +254,8 @@ class Cluster(RuleBasedStateMachine):
         for kind in KINDS:
             self.relist(kind)
         self.expire()
+        while self.reserves:
+            self.end_reserve()
         assert not list(self.ledger.holds())
         assert not any(any(budget.held.values()) for budget in self.ledger.budgets.values())
         self.used_equals_a_fresh_count()

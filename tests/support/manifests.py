@@ -4,6 +4,8 @@ import itertools
 
 from quotatree.core import names
 
+HNC_INCLUDED = "hnc.x-k8s.io/included-namespace"
+
 _serial = itertools.count()
 
 

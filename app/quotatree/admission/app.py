@@ -1,56 +1,91 @@
-"""The HTTP front: lets in only the API server, and gets each review to whoever may decide it."""
+"""The HTTP front: lets in only the API server, and turns reviews into questions and back.
 
-import asyncio
+When a call fails, the API server shows its user the URL, which ends in the path key. So whatever
+a real API server can send is answered, if only with a denial.
+"""
+
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Protocol
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.telemetry import TelemetryConfig
 from prometheus_client import CollectorRegistry, Counter, Histogram
+from starlette.requests import ClientDisconnect
 
-from quotatree.admission import namespaces, quotas, resourcequotas, review, usage, workloads
-from quotatree.admission.bodies import Bodies
-from quotatree.admission.context import Context, NotDecidingError
+from quotatree.admission import namespaces, quotas, resourcequotas, review, usage
+from quotatree.admission.bodies import Bodies, UnreadError
+from quotatree.admission.context import Context
 from quotatree.admission.forwarding import FORWARDED, NOT_THE_LEADER, Forwarder
-from quotatree.cluster.coverage import PROBE_REPLY
+from quotatree.admission.hangups import unless_hung_up
+from quotatree.admission.workloads import Forecasts
 from quotatree.cluster.errors import ApiError
+from quotatree.cluster.shell import Shell
+from quotatree.core import names
+from quotatree.engine.calls import Relayed
+from quotatree.engine.questions import (
+    Answer,
+    NotLeading,
+    Outcome,
+    Question,
+    Undecided,
+    refuse,
+    unavailable,
+)
 from quotatree.metrics import DECISION_SECONDS, DECISIONS
+from quotatree.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Endpoint = Callable[[Context, review.Request], Awaitable[review.Answer]]
+Endpoint = Callable[[Context, review.Request], Awaitable[Answer]]
 
-ENDPOINTS: dict[str, Endpoint] = {
+_VERDICTS: dict[str, Endpoint] = {
     "usage": usage.review,
     "hierarchicalresourcequotas": quotas.review,
     "projectquotas": quotas.review,
     "resourcequotas": resourcequotas.review,
     "namespaces": namespaces.review,
-    "workloads": workloads.review,
 }
+_ADVICE = "workloads"
+ENDPOINTS = (*_VERDICTS, _ADVICE)
 
-_PATIENCE_SECONDS = 14.0  # The API server waits 15.
 _BUCKETS = (5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 5)
 _CLOSE = {"connection": "close"}
 _JSON = "application/json"
+_HUNG_UP = 499  # Nobody reads this status.
+
+
+class PathKeys(Protocol):
+    def accepts(self, key: str) -> bool: ...
+    def note_failed_call(self) -> None: ...
+
+
+class _NotDecidedHereError(Exception):
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 class Webhook:
     def __init__(
         self,
-        context: Context,
+        shell: Shell,
         forwarder: Forwarder,
-        accepts: Callable[[str], bool],
+        forecasts: Forecasts,
+        keys: PathKeys,
+        settings: Settings,
         registry: CollectorRegistry,
     ) -> None:
-        self._context, self._forwarder, self._accepts = context, forwarder, accepts
-        self._bodies = Bodies()
+        self._shell, self._forwarder, self._keys, self._settings = shell, forwarder, keys, settings
+        self._endpoints = _VERDICTS | {_ADVICE: forecasts.review}
+        # Advice has memory of its own, so that it never keeps a verdict waiting.
+        self._bodies, self._advice_bodies = Bodies(), Bodies()
         decisions = Counter(DECISIONS.name, DECISIONS.help, DECISIONS.labels, registry=registry)
         self._decisions = {
             (endpoint, verdict): decisions.labels(endpoint, verdict)
             for endpoint in ENDPOINTS
-            for verdict in ("allowed", "warned", "denied", "failed")
+            for verdict in ("allowed", "warned", "delayed", "denied", "failed")
         }
         timing = DECISION_SECONDS
         seconds = Histogram(
@@ -66,63 +101,94 @@ class Webhook:
 
     async def _validate(self, http: Request) -> Response:
         endpoint, key = http.path_params["endpoint"], http.path_params.get("key", "")
-        if not self._accepts(key) or (endpoint not in ENDPOINTS and endpoint != "probe"):
-            raise HTTPException(404, headers=_CLOSE)
+        known = endpoint in self._endpoints or endpoint == "probe"
+        if not known or (self._settings.path_key and not self._keys.accepts(key)):
+            return Response("Not Found", 404, _CLOSE)
+        bodies = self._advice_bodies if endpoint == _ADVICE else self._bodies
         try:
-            async with self._bodies.read(http) as body:
-                if endpoint == "probe":
-                    uid = review.read_request(body).uid
-                    return Response(review.refuse(PROBE_REPLY).encode(uid), media_type=_JSON)
-                async with asyncio.timeout(_PATIENCE_SECONDS):
-                    return await self._route(http, endpoint, body)
+            async with bodies.read(http) as body:
+                try:
+                    return await self._respond(http, endpoint, body)
+                except review.PastLimitError as error:
+                    return self._turn_away(endpoint, UnreadError(400, str(error), body))
+        except UnreadError as error:
+            return self._turn_away(endpoint, error)
         except review.MalformedError:
-            raise HTTPException(400, "the body is not a valid AdmissionReview") from None
-        except TimeoutError:
-            # A failed call and not a denial, so that the entry's failure policy applies.
-            self._decisions[endpoint, "failed"].inc()
-            log.warning(
-                "no verdict in time",
-                extra={"endpoint": endpoint, "leading": self._context.lease.leading},
-            )
-            raise HTTPException(503, "no replica could decide in time", _CLOSE) from None
+            return self._fail(endpoint, 400, "the body is not a valid AdmissionReview")
+        except ClientDisconnect:
+            return Response(status_code=_HUNG_UP)
 
-    async def _route(self, http: Request, endpoint: str, body: bytes) -> Response:
-        """Decide, or forward to the leader, or wait until one of the two is possible."""
-        lease, started, pause = self._context.lease, time.perf_counter(), 0.01
+    async def _respond(self, http: Request, endpoint: str, body: bytearray) -> Response:
+        started = time.perf_counter()
         request = review.read_request(body)
-        while True:
-            if lease.leading:
-                if answer := await self._decide(endpoint, request):
-                    self._decisions[endpoint, answer.verdict].inc()
-                    self._seconds[endpoint].observe(time.perf_counter() - started)
-                    response = Response(answer.encode(request.uid), media_type=_JSON)
-                    if lease.leading:  # As late as can be: we may have been frozen meanwhile.
-                        return response
-            elif FORWARDED in http.headers:
-                return Response(status_code=NOT_THE_LEADER)
-            elif forwarded := await self._forwarder.forward(http.scope["path"], body):
+        if endpoint == "probe":
+            return _response(refuse(names.PROBE_REPLY), request.uid)
+        outcome = await self._decide(http, endpoint, request, body)
+        match outcome:
+            case Answer():
+                self._decisions[endpoint, outcome.verdict].inc()
+                self._seconds[endpoint].observe(time.perf_counter() - started)
+                if outcome.status:
+                    fields = {"kind": request.kind, "namespace": request.namespace}
+                    how = {"code": outcome.status["code"], "dry_run": request.dry_run}
+                    log.info(outcome.verdict, extra={**fields, "endpoint": endpoint, **how})
+                return _response(outcome, request.uid)
+            case Relayed():
                 # Closing makes the API server's pool of connections drift to the leader.
-                return Response(forwarded[1], forwarded[0], _CLOSE, _JSON)
-            lease.hurry()
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.1)
+                return Response(outcome.body, outcome.code, _CLOSE, _JSON)
+            case NotLeading():
+                return Response(status_code=NOT_THE_LEADER)
+            case Undecided():
+                self._decisions[endpoint, "failed"].inc()
+                log.warning("no verdict", extra={"endpoint": endpoint, "cause": outcome.reason})
+                message = f"quotatree cannot decide just now: {outcome.reason}"
+                if self._is_skipped_on_failure(endpoint):
+                    return Response(message, 503, _CLOSE)
+                return _response(unavailable(message), request.uid, _CLOSE)
 
-    async def _decide(self, endpoint: str, request: review.Request) -> review.Answer | None:
-        if not self._context.deciding:
-            return None
+    async def _decide(
+        self, http: Request, endpoint: str, request: review.Request, body: bytearray
+    ) -> Outcome:
+        shell = self._shell
+
+        async def ask(question: Question) -> Answer:
+            forward = partial(self._forwarder.forward, http.scope["path"], body)
+            outcome = await shell.ask(question, forward, forwarded=FORWARDED in http.headers)
+            if not isinstance(outcome, Answer):
+                raise _NotDecidedHereError(outcome)
+            return outcome
+
+        context = Context(ask, shell.engine.state, shell.discovery, self._settings.project_label)
         try:
-            answer = await ENDPOINTS[endpoint](self._context, request)
-        except NotDecidingError:
-            return None
+            answer = self._endpoints[endpoint](context, request)
+            return await (unless_hung_up(http, answer) if endpoint == _ADVICE else answer)
+        except _NotDecidedHereError as error:
+            return error.outcome
         except ApiError as error:
-            log.warning("a live read failed", extra={"endpoint": endpoint, "error": str(error)})
-            await asyncio.sleep(0.5)
-            return None
-        if answer.status:
-            fields = {
-                "kind": request.kind,
-                "namespace": request.namespace,
-                "code": answer.status["code"],
-            }
-            log.info("denied", extra={**fields, "endpoint": endpoint, "dry_run": request.dry_run})
-        return answer
+            return Undecided(f"a live read failed: {error}")
+        except (review.MalformedError, review.PastLimitError, ClientDisconnect):
+            raise
+        except Exception:
+            shell.report_error(f"reviewing {endpoint}")
+            return Undecided("it met an internal error")
+
+    def _is_skipped_on_failure(self, endpoint: str) -> bool:
+        """Whether the API server lets a request through, and prints nothing, if its call fails."""
+        return endpoint == _ADVICE or self._settings.failure_policy == "Ignore"
+
+    def _turn_away(self, endpoint: str, error: UnreadError) -> Response:
+        uid = review.uid_in(error.head)
+        if uid is None or endpoint == _ADVICE:
+            return self._fail(endpoint, error.code, str(error))
+        retry = {"retryAfterSeconds": 1} if error.code == 429 else None
+        reason = "TooManyRequests" if retry else "BadRequest"
+        return _response(refuse(str(error), error.code, reason, retry), uid, _CLOSE)
+
+    def _fail(self, endpoint: str, code: int, message: str) -> Response:
+        if not self._is_skipped_on_failure(endpoint):
+            self._keys.note_failed_call()
+        return Response(message, code, _CLOSE)
+
+
+def _response(answer: Answer, uid: str, headers: dict[str, str] | None = None) -> Response:
+    return Response(review.encode(answer, uid), headers=headers, media_type=_JSON)

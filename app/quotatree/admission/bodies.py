@@ -4,56 +4,86 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fastapi import HTTPException, Request
-from starlette.requests import ClientDisconnect
+from fastapi import Request
 
-MAX_BODY = 8 * 2**20  # A review of an update holds two objects of up to 3 MiB, and can reach 7.
-_MAX_LARGE_BODIES = 4 * MAX_BODY  # In memory at once. Others wait, unread, for their turn.
+# A request may have 3 MiB and a stored object half that. A review holds one of each, and the API
+# server writes some characters as six bytes.
+MAX_BODY = 28 * 2**20
+_MAX_LARGE_BODIES = 2 * MAX_BODY  # In memory at once. Others wait, unread, for their turn.
 _SMALL = 64 * 2**10  # The server buffers this much for each connection anyway.
-_READ_SECONDS = 2.0  # The API server sends a body at once, over the cluster's own network.
+_HEAD = 512  # A review's uid stands within this many bytes.
+# The API server sends a body at once, over the cluster's own network.
+_READ_SECONDS, _BYTES_A_SECOND = 2.0, 4 * 2**20
 _TURN_SECONDS = 5.0
+
+
+class UnreadError(Exception):
+    """A body was not kept. `head` is how it began, which is enough to deny its request."""
+
+    def __init__(self, code: int, message: str, head: bytes | bytearray) -> None:
+        super().__init__(message)
+        self.code, self.head = code, head
 
 
 class Bodies:
     def __init__(self) -> None:
         self._in_memory = 0
-        self._freed = asyncio.Condition()
+        self._freed = asyncio.Event()
 
     @asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[bytes]:
+    async def read(self, request: Request) -> AsyncIterator[bytearray]:
         size = int(request.headers.get("content-length", MAX_BODY))
-        if size > MAX_BODY:
-            raise _too_large()
         if size <= _SMALL:
-            yield await _read(request)
+            yield await _read(request, size)
             return
+        if size > MAX_BODY:
+            raise _too_large(await _skip(request))
+        if not await self._take_turn(size):
+            raise UnreadError(
+                429, "too many large reviews at once; try again", await _skip(request)
+            )
         try:
-            async with asyncio.timeout(_TURN_SECONDS), self._freed:
-                await self._freed.wait_for(lambda: self._in_memory + size <= _MAX_LARGE_BODIES)
-                self._in_memory += size
-        except TimeoutError:
-            raise HTTPException(429, "too many large reviews at once") from None
-        try:
-            yield await _read(request)
+            yield await _read(request, size)
         finally:
             self._in_memory -= size
-            async with self._freed:
-                self._freed.notify_all()
+            self._freed.set()
+            self._freed = asyncio.Event()
+
+    async def _take_turn(self, size: int) -> bool:
+        try:
+            async with asyncio.timeout(_TURN_SECONDS):
+                while self._in_memory + size > _MAX_LARGE_BODIES:
+                    await self._freed.wait()
+        except TimeoutError:
+            return False
+        self._in_memory += size
+        return True
 
 
-async def _read(request: Request) -> bytes:
-    chunks, size = [], 0
+async def _read(request: Request, size: int) -> bytearray:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_READ_SECONDS + size / _BYTES_A_SECOND):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY:
+                    raise _too_large(body[:_HEAD])
+    except TimeoutError:
+        raise UnreadError(400, "the body did not come in time", body[:_HEAD]) from None
+    return body
+
+
+async def _skip(request: Request) -> bytes:
+    """Return a body's head and drop the rest, so that the caller gets as far as our answer."""
+    head = b""
     try:
         async with asyncio.timeout(_READ_SECONDS):
             async for chunk in request.stream():
-                size += len(chunk)
-                if size > MAX_BODY:
-                    raise _too_large()
-                chunks.append(chunk)
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(400, "the body was cut off") from None
-    return b"".join(chunks)
+                head += chunk[: _HEAD - len(head)]
+    except TimeoutError:
+        pass
+    return head
 
 
-def _too_large() -> HTTPException:
-    return HTTPException(413, f"a review may take at most {MAX_BODY // 2**20} MiB")
+def _too_large(head: bytes | bytearray) -> UnreadError:
+    return UnreadError(413, f"a review may take at most {MAX_BODY // 2**20} MiB", head)

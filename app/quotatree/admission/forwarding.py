@@ -1,6 +1,6 @@
 """A standby's calls to the leader."""
 
-import asyncio
+import logging
 import ssl
 from collections.abc import Callable
 from typing import Self
@@ -8,18 +8,19 @@ from typing import Self
 import aiohttp
 
 from quotatree.cluster.connection import trusting
-from quotatree.cluster.lease import Lease
+from quotatree.engine.calls import Relayed
+
+log = logging.getLogger(__name__)
 
 FORWARDED = "x-quotatree-forwarded"
 NOT_THE_LEADER = 421
 
-_LEADER_CHECK_SECONDS = 0.1
-
 
 class Forwarder:
-    def __init__(self, lease: Lease, host: str, ca_bundle: Callable[[], str]) -> None:
-        self._lease, self._host, self._ca_bundle = lease, host, ca_bundle
+    def __init__(self, host: str, ca_bundle: Callable[[], str]) -> None:
+        self._host, self._ca_bundle = host, ca_bundle
         self._tls: tuple[str, ssl.SSLContext] | None = None
+        self._failure: tuple[str, str] | None = None  # The last address that failed, and how.
         connector = aiohttp.TCPConnector(limit=0)
         self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
 
@@ -29,37 +30,33 @@ class Forwarder:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def forward(self, path: str, body: bytes) -> tuple[int, bytes] | None:
-        """Return the leader's status and body, or None if there is no leader that answers.
-
-        Sending a review again is safe, since a hold is keyed by its object.
-        """
-        leader = self._lease.leader
-        if leader is None:
-            return None
-        call = asyncio.create_task(self._call(f"https://{leader[1]}{path}", body))
-        try:
-            while not call.done() and self._lease.leader == leader:  # It may be frozen.
-                await asyncio.wait([call], timeout=_LEADER_CHECK_SECONDS)
-            return call.result() if call.done() else None
-        finally:
-            call.cancel()
-
-    async def _call(self, url: str, body: bytes) -> tuple[int, bytes] | None:
+    async def forward(self, path: str, body: bytes | bytearray, address: str) -> Relayed | None:
+        """Return the leader's response, or None if there is no leader at this address."""
         bundle = self._ca_bundle()
         if self._tls is None or self._tls[0] != bundle:
             self._tls = (bundle, trusting(bundle))
         headers = {FORWARDED: "1", "content-type": "application/json"}
         try:
             async with self._session.post(
-                url,
+                f"https://{address}{path}",
                 data=body,
                 headers=headers,
                 ssl=self._tls[1],
                 server_hostname=self._host,
                 allow_redirects=False,
             ) as response:
-                answer = response.status, await response.read()
-        except (aiohttp.ClientError, OSError):
+                relayed = Relayed(response.status, await response.read())
+        except (aiohttp.ClientError, OSError) as error:
+            # Some errors quote the URL, which ends in the path key.
+            self._failed(address, str(error).replace(path, "") or type(error).__name__)
             return None
-        return None if response.status == NOT_THE_LEADER else answer
+        if relayed.code == 404:  # One of us has not seen the newest path key yet.
+            self._failed(address, "it does not know the path key")
+            return None
+        self._failure = None
+        return None if relayed.code == NOT_THE_LEADER else relayed
+
+    def _failed(self, address: str, cause: str) -> None:
+        if self._failure != (address, cause):
+            self._failure = address, cause
+            log.warning("cannot forward to the leader", extra={"address": address, "error": cause})

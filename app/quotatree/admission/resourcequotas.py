@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from quotatree.admission import usage
 from quotatree.admission.context import Context
-from quotatree.admission.review import Answer, Request, reading
-from quotatree.cluster.caches import Caches
+from quotatree.admission.review import Request, reading
 from quotatree.cluster.shapes import MANIFEST
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
@@ -13,7 +12,9 @@ from quotatree.core.costs.charge import Charge
 from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.quantity import parse
 from quotatree.core.ledger.holds import Ref
-from quotatree.core.verdicts.native import unbounded_keys
+from quotatree.core.verdicts.native import unbounded_keys, unbounded_warning
+from quotatree.engine.questions import Answer, Lookup
+from quotatree.engine.state import State
 
 
 async def review(context: Context, request: Request) -> Answer:
@@ -22,17 +23,19 @@ async def review(context: Context, request: Request) -> Answer:
             old = request.old(MANIFEST)
             ref = Ref(keys.RESOURCE_QUOTAS, request.namespace, old["metadata"]["name"])
             allocation = charge_of(keys.RESOURCE_QUOTAS, old)
-        return Answer(list(_newly_unbounded(context.caches, ref, allocation, None)))
-    write = usage.read_write(request)
+        await context.ask(Lookup(request.caller, request.namespace))
+        return Answer(list(_newly_unbounded(context.state, ref, allocation, None)))
+    question = usage.read_question(request)
+    write = question.write
     with reading():
         warnings = (
             list(_below_use(request.new(MANIFEST), request.old(MANIFEST))) if write.old else []
         )
-    answer = await usage.admit(context, request, write)
+    answer = await context.ask(question)
     if answer.status:
         return answer
     if write.old:
-        warnings += _newly_unbounded(context.caches, write.ref, write.old, write.new)
+        warnings += _newly_unbounded(context.state, write.ref, write.old, write.new)
     if write.ref.name in names.DERIVED_QUOTAS:
         warnings.append(
             f"the name {write.ref.name} is kept for mirrors of HRQs: quotatree will overwrite or "
@@ -52,19 +55,12 @@ def _below_use(new: Json, old: Json) -> Iterator[str]:
             )
 
 
-def _newly_unbounded(caches: Caches, ref: Ref, old: Charge, new: Charge | None) -> Iterator[str]:
-    siblings = caches.natives.of(ref.namespace)
+def _newly_unbounded(state: State, ref: Ref, old: Charge, new: Charge | None) -> Iterator[str]:
+    siblings = state.natives.of(ref.namespace)
     others = [native.allocation for native in siblings if native.enforced.id.name != ref.name]
-    for quota in (budget.quota for budget in caches.ledger.budgets_over(ref.namespace)):
+    for quota in (budget.quota for budget in state.ledger.budgets_over(ref.namespace)):
         if quota.is_project:
             before = unbounded_keys(quota, [*others, old])
             after = unbounded_keys(quota, [*others, new] if new else others)
             if lost := [key for key in after if key not in before]:
-                yield unbounded_warning(ref.namespace, quota.members.name, lost)
-
-
-def unbounded_warning(namespace: str, project: str, missing: list[str]) -> str:
-    return (
-        f'namespace "{namespace}" is unbounded in project "{project}": '
-        f"no ResourceQuota there limits {', '.join(missing)}"
-    )
+                yield unbounded_warning(ref.namespace, quota, lost)

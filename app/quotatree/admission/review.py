@@ -1,14 +1,15 @@
 """The AdmissionReview that comes in, and the answer that goes back."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
 
 from quotatree.cluster.shapes import MALFORMED, Shape
 from quotatree.core import Json
+from quotatree.engine.questions import Answer, Caller
 
 _MAX_WARNING = 256  # The API server may cut a longer one anywhere.
 _MAX_WARNINGS = 12  # It keeps 4,096 characters of warnings in all.
@@ -19,11 +20,17 @@ class MalformedError(Exception):
     """The body is not a review that an API server would send."""
 
 
+class PastLimitError(Exception):
+    """An API server may send this, but it is past a limit of ours. The request is denied."""
+
+
 @contextmanager
 def reading() -> Iterator[None]:
     """Wraps whatever looks into a review's objects."""
     try:
         yield
+    except RecursionError as error:
+        raise PastLimitError("the object is nested too deeply") from error
     except MALFORMED as error:
         raise MalformedError from error
 
@@ -34,6 +41,10 @@ class _Resource(msgspec.Struct):
     version: str = ""
 
 
+class _Options(msgspec.Struct, rename="camel"):
+    field_manager: str = ""
+
+
 class Request(msgspec.Struct, rename="camel"):
     uid: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
     resource: _Resource
@@ -42,6 +53,7 @@ class Request(msgspec.Struct, rename="camel"):
     namespace: Annotated[str, msgspec.Meta(pattern=r"\A[-a-z0-9]{0,63}\Z")] = ""
     dry_run: bool = False
     user_info: Json = {}
+    options: _Options | None = None
     # Left undecoded, so that each endpoint builds only the fields it reads.
     object: msgspec.Raw = _NULL
     old_object: msgspec.Raw = _NULL
@@ -49,6 +61,10 @@ class Request(msgspec.Struct, rename="camel"):
     @property
     def kind(self) -> str:
         return f"{self.resource.resource}.{self.resource.group}".removesuffix(".")
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.user_info, self.dry_run)
 
     def new(self, shape: Shape) -> Json:
         obj: Json = shape.decode(self.object)
@@ -65,44 +81,33 @@ class _Review(msgspec.Struct, rename="camel"):
     request: Request
 
 
+_UID = re.compile(rb'.{0,200}?"request": ?\{"uid": ?"([-0-9a-f]{36})"')
 _REVIEW = msgspec.json.Decoder(_Review)
 
 
-def read_request(body: bytes) -> Request:
-    with reading():
+def read_request(body: bytes | bytearray) -> Request:
+    try:
         return _REVIEW.decode(body).request
+    except RecursionError as error:
+        raise PastLimitError("the object is nested too deeply") from error
+    except MALFORMED as error:
+        raise MalformedError from error
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    warnings: Sequence[str] = ()
-    status: Json | None = None  # Set on a refusal.
-
-    @property
-    def verdict(self) -> str:
-        return "denied" if self.status else "warned" if self.warnings else "allowed"
-
-    def encode(self, uid: str) -> bytes:
-        response: Json = {"uid": uid, "allowed": self.status is None}
-        if self.status:
-            response["status"] = self.status
-        if self.warnings:
-            response["warnings"] = [_one_line(text) for text in self.warnings[:_MAX_WARNINGS]]
-        review = {
-            "apiVersion": "admission.k8s.io/v1",
-            "kind": "AdmissionReview",
-            "response": response,
-        }
-        return msgspec.json.encode(review)
+def uid_in(head: bytes | bytearray) -> str | None:
+    """Find a review's uid in its first bytes, for an answer to one that is not read."""
+    found = _UID.match(head)
+    return found[1].decode() if found else None
 
 
-ALLOWED = Answer()
-
-
-def refuse(
-    message: str, code: int = 403, reason: str = "Forbidden", details: Json | None = None
-) -> Answer:
-    return Answer(status={"code": code, "reason": reason, "message": message, "details": details})
+def encode(answer: Answer, uid: str) -> bytes:
+    response: Json = {"uid": uid, "allowed": answer.status is None}
+    if answer.status:
+        response["status"] = answer.status
+    if answer.warnings:
+        response["warnings"] = [_one_line(text) for text in answer.warnings[:_MAX_WARNINGS]]
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    return msgspec.json.encode(review)
 
 
 def _one_line(text: str) -> str:

@@ -1,41 +1,62 @@
 """`/validate/workloads`: warns when a workload's pods will not fit. It never refuses."""
 
+import asyncio
+from contextlib import aclosing
+
 from quotatree.admission.context import Context
-from quotatree.admission.review import ALLOWED, Answer, MalformedError, Request, reading
+from quotatree.admission.review import MalformedError, Request, reading
 from quotatree.cluster import listing, resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.shapes import COUNTED, MANIFEST, POD
-from quotatree.cluster.waiting import paced
 from quotatree.core import Json
 from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Charge
 from quotatree.core.costs.pricing import charge_of
 from quotatree.core.forecasts import workloads
 from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
+from quotatree.engine.questions import ALLOWED, Answer, Lookup
+from quotatree.engine.state import State
+
+AT_ONCE = 3  # Each keeps up to two pages of pods in memory.
+_SECONDS = 2.5  # The API server waits 3, and then goes on without a warning.
 
 
-async def review(context: Context, request: Request) -> Answer:
-    caches, client = context.caches, context.client
-    kind, namespace = request.kind, request.namespace
-    with reading():
-        workload = request.new(MANIFEST)
-        old = request.old(MANIFEST) if request.operation == "UPDATE" else None
-    if kind not in workloads.KINDS or not namespace:
-        raise MalformedError
-    await caches.know_namespace(namespace)
-    limited = {k for budget in caches.ledger.budgets_over(namespace) for k in budget.quota.kinds}
-    if not any(map(caches.can_count, limited & {keys.PODS, keys.VOLUME_CLAIMS})):
+class Forecasts:
+    def __init__(self, client: Client) -> None:
+        """`client` is for forecasts alone, so that their reads never delay a verdict's."""
+        self._client = client
+        self._turns = asyncio.Semaphore(AT_ONCE)
+
+    async def review(self, context: Context, request: Request) -> Answer:
+        if request.kind not in workloads.KINDS or not request.namespace:
+            raise MalformedError
+        try:
+            async with asyncio.timeout(_SECONDS):
+                await context.ask(Lookup(request.caller, request.namespace))
+                state = context.state
+                over = state.ledger.budgets_over(request.namespace)
+                limited = {kind for budget in over for kind in budget.quota.kinds}
+                if any(map(state.can_count, limited & {keys.PODS, keys.VOLUME_CLAIMS})):
+                    async with self._turns:
+                        return Answer(await self._forecast(state, request))
+        except TimeoutError:
+            pass
         return ALLOWED
-    if request.sub_resource == "scale":
-        replicas = (workload.get("spec") or {}).get("replicas", 0)
-        path = resources.Resource("apps/v1", request.resource.resource).path(namespace)
-        old = await listing.read_one(client, path, MANIFEST, workload["metadata"]["name"])
-        if old is None:
-            return ALLOWED
-        workload = old | {"spec": old["spec"] | {"replicas": replicas}}
-    with reading():
-        rollout = await _rollout(client, kind, namespace, workload, old)
-        return Answer(forecast(rollout, _rooms(caches, namespace)))
+
+    async def _forecast(self, state: State, request: Request) -> list[str]:
+        kind, namespace = request.kind, request.namespace
+        with reading():
+            workload = request.new(MANIFEST)
+            old = request.old(MANIFEST) if request.operation == "UPDATE" else None
+            if request.sub_resource == "scale":
+                replicas = (workload.get("spec") or {}).get("replicas", 0)
+                path = resources.Resource("apps/v1", request.resource.resource).path(namespace)
+                name = workload["metadata"]["name"]
+                if (old := await listing.read_one(self._client, path, MANIFEST, name)) is None:
+                    return []
+                workload = old | {"spec": old["spec"] | {"replicas": replicas}}
+            rollout = await _rollout(self._client, kind, namespace, workload, old)
+        return forecast(rollout, _rooms(state, namespace))
 
 
 async def _rollout(
@@ -43,14 +64,19 @@ async def _rollout(
 ) -> Rollout:
     spec, wanted = workload["spec"], workloads.wanted_pods(kind, workload)
     limit_ranges = await listing.list_all(client, resources.LIMIT_RANGES.path(namespace), MANIFEST)
-    running, claims, missing = [], [], []
+    running: list[Charge] = []
+    claims, missing = [], []
     if old:
         query = {"labelSelector": workloads.pod_selector(workload)}
-        found = await listing.list_all(client, resources.PODS.path(namespace), POD, query)
-        running = [charge async for pod in paced(found) for charge in workloads.live_charges([pod])]
+        async with aclosing(
+            listing.each(client, resources.PODS.path(namespace), POD, query)
+        ) as own:
+            async for pod in own:
+                running += workloads.live_charges([pod])
     if spec.get("volumeClaimTemplates"):
-        found = await listing.list_all(client, resources.VOLUME_CLAIMS.path(namespace), COUNTED)
-        existing = [claim["metadata"]["name"] for claim in found]
+        path = resources.VOLUME_CLAIMS.path(namespace)
+        async with aclosing(listing.each(client, path, COUNTED)) as found:
+            existing = [claim["metadata"]["name"] async for claim in found]
         missing = list(
             workloads.missing_claims(workload["metadata"]["name"], spec, wanted, existing)
         )
@@ -74,12 +100,12 @@ async def _rollout(
     )
 
 
-def _rooms(caches: Caches, namespace: str) -> list[Room]:
+def _rooms(state: State, namespace: str) -> list[Room]:
     rooms = [
         Room(budget.quota, {key: budget.total(key) for key in budget.quota.keys})
-        for budget in caches.ledger.budgets_over(namespace)
+        for budget in state.ledger.budgets_over(namespace)
     ]
-    for native in caches.natives.of(namespace):
+    for native in state.natives.of(namespace):
         if not native.derived:
             limits = native.enforced.limits
             rooms.append(

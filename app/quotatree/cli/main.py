@@ -1,18 +1,21 @@
 """`quotatree serve` and `quotatree demo`."""
 
 import argparse
+import os
+import signal
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
-from pydantic import ValidationError
-from pydantic_settings import SettingsError
-
 from quotatree.cluster.errors import SetupError
-from quotatree.settings import Settings
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["serve"]:
+        # A container's first process ignores a signal that it has no handler for, so this comes
+        # before any slow import. Until the service takes over, there is nothing to clean up.
+        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    from importlib.metadata import version
+
     parser = argparse.ArgumentParser(
         prog="quotatree", description="Quotas for trees of namespaces and for projects."
     )
@@ -36,6 +39,8 @@ def main() -> int:
     try:
         # Imported late, so that the service's memory holds nothing of the demo.
         if args.command == "serve":
+            from quotatree.settings import read_settings
+
             settings = read_settings(rest)
             from quotatree.service import serve
 
@@ -50,17 +55,3 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     return 0
-
-
-def read_settings(flags: list[str]) -> Settings:
-    try:
-        return Settings(_cli_parse_args=flags)
-    except SettingsError as error:
-        raise SetupError(str(error).removeprefix("error parsing CLI: ")) from error
-    except ValidationError as error:
-        problems = (
-            "".join(f"--{str(field).replace('_', '-')}: " for field in problem["loc"][:1])
-            + problem["msg"].removeprefix("Value error, ")
-            for problem in error.errors()
-        )
-        raise SetupError("; ".join(problems)) from error

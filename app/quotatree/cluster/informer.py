@@ -1,42 +1,34 @@
-"""Keeps a sink in step with one kind, by listing it and then watching it."""
+"""Lists, watches and reads the kinds that the engine keeps caches of."""
 
-import asyncio
-import logging
-import math
-import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from typing import Protocol
+from functools import partial
+from typing import Any
 
 import msgspec
 
-from quotatree.cluster import listing
+from quotatree.cluster import listing, resources
 from quotatree.cluster.client import Client, Query
+from quotatree.cluster.discovery import Discovery
 from quotatree.cluster.errors import ApiError
+from quotatree.cluster.pacing import in_batches, paced
+from quotatree.cluster.parsing import Parser, parser_for
 from quotatree.cluster.resources import Resource
-from quotatree.cluster.shapes import MALFORMED, Shape, as_version, version_of
-from quotatree.cluster.waiting import paced, rest
-from quotatree.core import Json
+from quotatree.cluster.shapes import COUNTED, Shape, version_of
+from quotatree.core import names
+from quotatree.core.costs import keys
+from quotatree.engine import calls
+from quotatree.engine.cache import as_version
+from quotatree.engine.calls import BrokenWatchError, Listed, Served
+from quotatree.engine.objects import OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS, Snapshot, Stored
 
-log = logging.getLogger(__name__)
-
-# The API server ends each watch after this long. One that outlives it has gone silent.
-_WATCH_SECONDS = 15
-_SILENT_AFTER = _WATCH_SECONDS + 3
-# Three silent watches in a row. No verdict rests on a cache that is older.
-_STALE_AFTER = 60.0
-# What a fresh watch gets to replay the writes that a crashed leader allowed.
-_REPLAY_SECONDS = 1.0
-# How soon a kind that is missing or failing is tried again, if no request asks for it sooner.
-_RETRY_SECONDS = 2.0
-
-Key = tuple[str, str]  # Namespace and name.
-
-
-class Sink(Protocol):
-    def put(self, obj: Json) -> None: ...
-    def drop(self, namespace: str, name: str, uid: str) -> None: ...
-    def stored(self) -> Iterable[Key]: ...
+_FIXED = {
+    keys.NAMESPACES: resources.NAMESPACES,
+    keys.RESOURCE_QUOTAS: resources.RESOURCE_QUOTAS,
+    OWN_SECRET: resources.SECRETS,
+    OWN_WEBHOOKS: resources.WEBHOOKS,
+    **{name: resources.QUOTAS[kind] for name, kind in QUOTA_KINDS.items()},
+}
 
 
 class _Event(msgspec.Struct):
@@ -52,227 +44,119 @@ class _Mark(msgspec.Struct):
     message: str = ""
 
 
-_EVENT = msgspec.json.Decoder(_Event)
+_EVENT, _MARK = msgspec.json.Decoder(_Event), msgspec.json.Decoder(_Mark)
+_Line = tuple[Stored[Any] | None, str]  # What a watch's line is of, and the cursor after it.
 
 
 class Informer:
-    def __init__(
-        self,
-        client: Client,
-        kind: str,
-        locate: Resource | Callable[[str], Awaitable[Resource | None]],
-        shape: Shape,
-        sink: Sink,
-        only: Key | None = None,
-    ) -> None:
-        """`locate` is where the kind is served, or finds that out. `only` names one object."""
-        self._client, self._locate, self._sink = client, locate, sink
-        self.kind, self.shape = kind, shape
-        self._namespace = only[0] if only else ""
-        self._query: Query = listing.by_name(only[1]) if only else {}
-        self.resource: Resource | None = None  # None while the cluster has no such kind.
-        self.loaded = False
-        self.failure: str | None = None
-        self.heard_at = time.monotonic()
-        self.newest = 0  # The latest write that we have seen, or that the last leader had.
-        self.lists = 0
-        self._cursor = ""  # Where the next watch starts. Empty when a list is due.
-        self._position = 0  # The sink reflects every write up to this version.
-        self._ahead: dict[Key, int] = {}  # Objects that were read live before the watch got there.
-        self._required = 0
-        self._lost = False
-        self._trusted_at = 0.0
-        self._watch_ends: asyncio.Timeout | None = None
-        self._hurry = asyncio.Event()
+    def __init__(self, reader: Client, watcher: Client, namespace: str, project_label: str) -> None:
+        """`watcher` holds a connection open for each kind, so that live reads never queue."""
+        self._reader, self._watcher = reader, watcher
+        self._namespace, self._project_label = namespace, project_label
+        self.discovery = Discovery(reader)
 
-    @property
-    def trusted(self) -> bool:
-        return time.monotonic() >= self._trusted_at
+    def _parser(self, kind: str) -> Parser:
+        return parser_for(kind, self._project_label)
 
-    @property
-    def current(self) -> bool:
-        return self.loaded and time.monotonic() - self.heard_at < _STALE_AFTER
+    def _locate(self, kind: str, namespace: str = "", name: str = "") -> tuple[str, Query]:
+        resource: Resource | None = _FIXED.get(kind) or self.discovery.countable.get(kind)
+        if resource is None:
+            raise ApiError(404, f"the cluster has no kind {kind}")
+        if kind in (OWN_SECRET, OWN_WEBHOOKS):
+            namespace, name = self._namespace * (kind == OWN_SECRET), names.APP
+        return resource.path(namespace), listing.by_name(name) if name else {}
 
-    @property
-    def usable(self) -> bool:
-        """Whether a verdict may rest on the sink."""
-        return self.current and self.trusted and self._position >= self._required
+    async def list_kind(self, call: calls.List, take: Callable[[Snapshot], None]) -> Listed:
+        kind, parser, cursor = call.kind, self._parser(call.kind), ""
+        if kind not in _FIXED and not await self.discovery.locate(kind):
+            return Listed(Served.UNCOUNTABLE if kind in self.discovery.uncountable else Served.NO)
 
-    def hurry(self) -> None:
-        """Cut short the pause before the next try."""
-        self._hurry.set()
+        def take_batch(batch: list[Stored[Any]]) -> None:
+            take(Snapshot(as_version(cursor), batch))
 
-    def reconnect(self) -> None:
-        if self._watch_ends and not self._watch_ends.expired():
-            self._watch_ends.reschedule(0)
-        self.hurry()
-
-    def require(self, version: int) -> None:
-        """Be unusable until the watch has reached a write that the last leader had seen."""
-        if version > self._position:
-            self._required, self.newest = version, max(self.newest, version)
-            self.reconnect()
-
-    def distrust(self) -> None:
-        """Be unusable until a new watch has connected and had time to replay."""
-        self._trusted_at = math.inf
-        self.reconnect()
-
-    def start_over(self) -> None:
-        """List again, because the versions that we know mean nothing any more."""
-        self._lost = True
-        self.distrust()
-
-    def feed(self, obj: Json) -> None:
-        """Take an object from a live read, unless the watch is already past it."""
-        key, version = _key_of(obj), version_of(obj)
-        if version > self._ahead.get(key, self._position):
-            self._ahead[key], self.newest = version, max(self.newest, version)
-            self._sink.put(obj)
-
-    async def run(self) -> None:
-        pause = 0.05
-        while True:
-            self._hurry.clear()
-            if self._lost:
-                self._lost, self._cursor, self._ahead, self._trusted_at = False, "", {}, math.inf
-            try:
-                if not self._cursor:
-                    await self._list()
-                if self._lost:
-                    continue
-                if self.resource:
-                    await self._watch(self.resource)
-                    pause = 0.05
-                    continue
-                pause = _RETRY_SECONDS
-            except ApiError as error:
-                # 410: our place is forgotten. 404: the kind has gone. 504: it is too new.
-                if error.code in (404, 410, 504):
-                    self._cursor = ""
-                if error.code != 410 and self.failure != str(error):
-                    self.failure = str(error)
-                    log.warning("cannot watch", extra={"kind": self.kind, "error": self.failure})
-                pause = min(pause * 2, _RETRY_SECONDS)
-            await rest(pause, self._hurry)
-
-    async def _list(self) -> None:
-        locate = self._locate
-        resource = locate if isinstance(locate, Resource) else await locate(self.kind)
-        listed: dict[str, set[str]] = {}
-        cursor, required = "", self._required
+        path, query = self._locate(kind)
         try:
-            if resource:
-                path = resource.path(self._namespace)
-                async with aclosing(
-                    listing.pages(self._client, path, self.shape, self._query)
-                ) as pages:
-                    async for page in pages:
-                        cursor, self.heard_at = page.metadata.version, time.monotonic()
-                        await self._take_page(page, listed)
+            async with aclosing(listing.pages(self._watcher, path, parser.shape, query)) as pages:
+                async for page in pages:
+                    cursor = page.metadata.version
+                    await in_batches(page.items or (), parser.parse, take_batch)
         except ApiError as error:
             if error.code != 404:
                 raise
-            resource, listed, cursor = None, {}, ""
-        self._position = as_version(cursor)
-        self._ahead = {k: v for k, v in self._ahead.items() if resource and v > self._position}
-        async for namespace, name in paced(self._sink.stored()):
-            if name not in listed.get(namespace, ()) and (namespace, name) not in self._ahead:
-                self._sink.drop(namespace, name, "")
-        # The list is later than all that we knew before it, even if a restored etcd says otherwise.
-        if self._required == required:
-            self._required = 0
-        self.newest = max(min(self.newest, self._position), self._required, *self._ahead.values())
-        self.resource, self._cursor, self.loaded = resource, cursor, True
-        if resource:
-            self.lists += 1
-        else:
-            self._connected(0.0)
+            return Listed(Served.NO)
+        return Listed(Served.YES, cursor)
 
-    async def _take_page(self, page: listing.Page, listed: dict[str, set[str]]) -> None:
-        snapshot = as_version(page.metadata.version)
-        async for raw in paced(page.items or ()):
-            try:
-                obj = self.shape.decode(raw)
-                key = _key_of(obj)
-                listed.setdefault(key[0], set()).add(key[1])
-                if self._ahead.get(key, 0) <= snapshot:
-                    self._sink.put(obj)
-                self.newest = max(self.newest, version_of(obj))
-            except MALFORMED as error:
-                self._skipped(error)
-
-    def _connected(self, replay: float) -> None:
-        self.heard_at, self.failure = time.monotonic(), None
-        self._trusted_at = min(self._trusted_at, self.heard_at + replay)
-
-    async def _watch(self, resource: Resource) -> None:
+    async def watch(
+        self, call: calls.Watch, take: Callable[[tuple[Stored[Any], ...], str], None]
+    ) -> None:
+        parser, cursor = self._parser(call.kind), call.cursor
+        path, query = self._locate(call.kind)
         query = {
-            **self._query,
+            **query,
             "watch": "1",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._cursor,
-            "timeoutSeconds": str(_WATCH_SECONDS),
+            "resourceVersion": cursor,
+            "timeoutSeconds": str(call.seconds),
         }
-        path, headers = resource.path(self._namespace), listing.accept(self.shape)
-        started = time.monotonic()
+
+        def take_batch(batch: list[_Line]) -> None:
+            nonlocal cursor
+            cursor = next((after for _, after in reversed(batch) if after), cursor)
+            take(tuple(stored for stored, _ in batch if stored), cursor)
+
+        async with self._watcher.open("GET", path, query, listing.accept(parser.shape)) as response:
+            unfinished = bytearray()
+            async for chunk in response.content.iter_any():
+                if (end := chunk.rfind(b"\n")) < 0:
+                    unfinished += chunk
+                    continue
+                lines = (bytes(unfinished) + chunk[:end]).split(b"\n")
+                unfinished[:] = chunk[end + 1 :]
+                await in_batches(lines, partial(_read_line, parser), take_batch)
+
+    async def read(self, call: calls.Read) -> Snapshot:
+        parser, version, items = self._parser(call.kind), 0, []
+        async with aclosing(self._pages(call, parser.shape)) as pages:
+            async for page in pages:
+                version = as_version(page.metadata.version)
+                items += [parser.parse(raw) async for raw in paced(page.items or ())]
+        return Snapshot(version, items)
+
+    async def newest(self, call: calls.Newest) -> int:
+        newest = 0
+        async with aclosing(self._pages(call, COUNTED)) as pages:
+            async for page in pages:
+                async for raw in paced(page.items or ()):
+                    newest = max(newest, version_of(COUNTED.decode(raw)))
+        return newest
+
+    async def _pages(
+        self, call: calls.Read | calls.Newest, shape: Shape
+    ) -> AsyncGenerator[listing.Page, None]:
+        """A kind that the cluster does not have has no pages."""
         try:
-            async with (
-                asyncio.timeout(_SILENT_AFTER) as self._watch_ends,
-                self._client.open("GET", path, query, headers) as response,
-            ):
-                self._connected(_REPLAY_SECONDS)
-                partial = b""
-                async for chunk in response.content.iter_any():
-                    self.heard_at = time.monotonic()
-                    *lines, partial = (partial + chunk).split(b"\n")
-                    async for line in paced(lines):
-                        self._take_event(line)
-        except TimeoutError:
-            if time.monotonic() - started > _WATCH_SECONDS:
-                log.warning("watch went silent; reconnecting", extra={"kind": self.kind})
-            return
-        finally:
-            self._watch_ends = None
-        if time.monotonic() - started < 1:
-            await asyncio.sleep(0.2)  # A server that is shutting down ends watches at once.
-
-    def _take_event(self, line: bytes) -> None:
-        try:
-            event = _EVENT.decode(line)
-            if event.type == "ERROR":
-                status = msgspec.json.decode(event.object, type=_Mark)
-                raise ApiError(status.code, status.message)
-            if event.type == "BOOKMARK" or not self._take_object(event):
-                mark = msgspec.json.decode(event.object, type=_Mark)
-                self._cursor = mark.metadata.version or self._cursor
-        except MALFORMED as error:
-            raise ApiError(410, "the watch is garbled") from error
-        self._position = as_version(self._cursor)
-
-    def _take_object(self, event: _Event) -> bool:
-        try:
-            obj = self.shape.decode(event.object)
-            key, version = _key_of(obj), version_of(obj)
-            if self._ahead.get(key, 0) <= version:
-                self._ahead.pop(key, None)
-                if event.type == "DELETED":
-                    self._sink.drop(*key, obj["metadata"].get("uid", ""))
-                else:
-                    self._sink.put(obj)
-        except MALFORMED as error:
-            self._skipped(error)
-            return False
-        self._cursor = obj["metadata"].get("resourceVersion") or self._cursor
-        self.newest = max(self.newest, version)
-        return True
-
-    def _skipped(self, error: Exception) -> None:
-        # Not the error's text, which may quote the object.
-        log.error(
-            "skipped an unreadable object", extra={"kind": self.kind, "error": type(error).__name__}
-        )
+            if call.kind not in _FIXED and call.kind not in self.discovery.countable:
+                await self.discovery.locate(call.kind)
+            path, query = self._locate(call.kind, call.namespace, call.name)
+            async with aclosing(listing.pages(self._reader, path, shape, query)) as pages:
+                async for page in pages:
+                    yield page
+        except ApiError as error:
+            if error.code != 404:
+                raise
 
 
-def _key_of(obj: Json) -> Key:
-    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+def _read_line(parser: Parser, line: bytes) -> _Line:
+    try:
+        event = _EVENT.decode(line)
+        stored = None
+        if event.type not in ("ERROR", "BOOKMARK"):
+            stored = parser.parse(event.object, deleted=event.type == "DELETED")
+            if stored.version:
+                return stored, str(stored.version)
+        mark = _MARK.decode(event.object)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BrokenWatchError(410, "the watch is garbled") from error
+    if event.type == "ERROR":
+        raise BrokenWatchError(mark.code, str(ApiError(mark.code, mark.message or "it failed")))
+    return stored, mark.metadata.version

@@ -9,8 +9,8 @@ import msgspec
 
 from quotatree.cluster.client import JSON, Client, Query
 from quotatree.cluster.errors import ApiError
+from quotatree.cluster.pacing import paced
 from quotatree.cluster.shapes import COUNTED, Shape
-from quotatree.cluster.waiting import paced
 from quotatree.core import Json
 
 PAGE_SIZE = 500  # As client-go's pager.
@@ -82,11 +82,21 @@ async def pages(
     yield page
 
 
+async def each(
+    client: Client, path: str, shape: Shape, query: Query | None = None
+) -> AsyncGenerator[Json, None]:
+    """Yield the objects of a collection, with no more than two pages of them in memory."""
+    async with aclosing(pages(client, path, shape, query or {})) as stream:
+        async for page in stream:
+            async for raw in paced(page.items or ()):
+                yield shape.decode(raw)
+
+
 async def list_all(
     client: Client, path: str, shape: Shape, query: Query | None = None
 ) -> list[Json]:
-    async with aclosing(pages(client, path, shape, query or {})) as stream:
-        return [shape.decode(raw) async for page in stream async for raw in paced(page.items or ())]
+    async with aclosing(each(client, path, shape, query)) as objects:
+        return [obj async for obj in objects]
 
 
 async def read_one(client: Client, path: str, shape: Shape, name: str) -> Json | None:

@@ -7,6 +7,7 @@ import msgspec
 from quotatree.core import Json
 from quotatree.core.costs import keys
 from quotatree.core.costs.pricing import PRICED
+from quotatree.engine.cache import as_version
 
 # What reading one malformed object can raise.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -18,7 +19,7 @@ class _Owner(TypedDict, total=False):
 
 
 class _Identity(TypedDict, total=False):
-    name: Required[str]
+    name: str
     namespace: str
     uid: str
     resourceVersion: str
@@ -95,8 +96,3 @@ def charged_shape(kind: str) -> Shape:
 
 def version_of(obj: Json) -> int:
     return as_version(obj["metadata"].get("resourceVersion", ""))
-
-
-def as_version(text: str) -> int:
-    """Read a resourceVersion. An aggregated API's may be no number, and is then not ordered."""
-    return int(text) if text.isdecimal() else 0

@@ -1,28 +1,30 @@
 """The conditions in a quota's status."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 
-from quotatree.cluster.caches import Caches
-from quotatree.cluster.coverage import Coverage
 from quotatree.core import Json
-from quotatree.core.costs import keys
-from quotatree.core.ledger.account import Budget
+from quotatree.core.ledger.budget import Budget
 from quotatree.core.quotas import advice
 from quotatree.core.quotas.validation import problems_with
+from quotatree.engine.coverage import Coverage
+from quotatree.engine.state import State
 
 Trouble = tuple[str, str] | None  # The reason and message of a condition that is false.
 
 _MAX_MESSAGE = 1000
 
 
-def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded: int) -> list[Json]:
+def conditions_of(
+    state: State, coverage: Coverage, budget: Budget, unbounded: int, countable: Collection[str]
+) -> list[Json]:
     quota = budget.quota
-    manifest = caches.manifests[quota.id]
-    idle = list(advice.idle_keys(quota, caches.discovery.countable)) if not quota.is_project else []
+    manifest = state.manifests[quota.id]
+    idle = list(advice.idle_keys(quota, countable)) if not quota.is_project else []
     over = [limit.written for limit in quota.limits if budget.used.get(limit.key, 0) > limit.hard]
     ready = "Enforced" if quota.enforcing else "WarnOnly"
     rows: list[tuple[str, str, Trouble]] = [
-        ("Ready", ready, not_ready(caches, coverage, budget)),
+        ("Ready", ready, not_ready(state, coverage, budget)),
         (
             "WithinLimits",
             "WithinLimits",
@@ -30,7 +32,7 @@ def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded:
         ),
     ]
     if not quota.is_project:
-        rows.append(("HierarchyValid", "Valid", caches.ledger.tree.flaw(quota.id.namespace)))
+        rows.append(("HierarchyValid", "Valid", state.ledger.tree.flaw(quota.id.namespace)))
         rows.append(("KeysCounted", "Counted", ("IdleKey", "; ".join(idle)) if idle else None))
     else:
         message = f"{unbounded} member(s) have no ResourceQuota for some capped key"
@@ -51,25 +53,26 @@ def conditions_of(caches: Caches, coverage: Coverage, budget: Budget, unbounded:
     ]
 
 
-def not_ready(caches: Caches, coverage: Coverage, budget: Budget) -> Trouble:
-    quota, namespaces = budget.quota, caches.namespaces
+def not_ready(state: State, coverage: Coverage, budget: Budget) -> Trouble:
+    quota, namespaces = budget.quota, state.namespaces
     if quota.id.namespace in namespaces.excluded:
         return "NamespaceExcluded", "quotatree does not review requests in this namespace"
-    if problems := problems_with(quota.id.kind, caches.manifests[quota.id]):
+    if problems := problems_with(quota.id.kind, state.manifests[quota.id]):
         return "InvalidSpec", "; ".join(map(str, problems))
-    if coverage.problem:
-        return coverage.problem
+    if coverage.registered.problem:
+        return coverage.registered.problem
     for kind in sorted(quota.kinds):
-        informer = caches.counting.get(kind)
-        if informer and informer.failure and not informer.usable:
+        cache = state.caches[kind]
+        if cache.failure and not cache.usable:
             return (
                 "KindUnavailable",
-                f"cannot count {kind}, so new ones are refused: {informer.failure}",
+                f"cannot count {kind}, so new ones are refused: {cache.failure}",
             )
-    if coverage.kinds is None or not quota.kinds - {keys.RESOURCE_QUOTAS} <= coverage.kinds:
+    registered = coverage.registered.kinds
+    if registered is None or not quota.kinds & state.limited <= registered:
         return "Registering", "waiting for the API server to send us these kinds"
     if not quota.is_project:
         marks = namespaces.marks.get(quota.id.namespace)
-        if not (marks and marks.selected) or not namespaces.unselected.isdisjoint(budget.members):
+        if not (marks and marks.selected) or not coverage.covers_members(budget):
             return "Labelling", "waiting for the tree's namespaces to be labelled as governed"
     return None

@@ -19,9 +19,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from quotatree.cluster.errors import SetupError
 
 FORMAT = 1
-_CLOCK_SKEW = (
-    3600  # A certificate is valid from this long ago, for API servers whose clock is slow.
-)
+# A certificate is valid from this long ago, for API servers whose clock is slow.
+_CLOCK_SKEW = 3600
 
 
 class Certificate(msgspec.Struct, frozen=True):

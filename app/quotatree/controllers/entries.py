@@ -21,9 +21,7 @@ PROBE_LABEL = "quotatree.io/probe"
 _TIMEOUT = 15  # Longer than a takeover, so that reviews wait for one and do not fail.
 _SHORT_TIMEOUT = 3  # For entries that are skipped when we do not answer: all that a hang costs.
 _NAME = "kubernetes.io/metadata.name"
-_SELECTOR_NAMES = dict(
-    zip(names.SELECTING_LABELS, ("child", "accurate", "hnc", "root"), strict=True)
-)
+_SELECTOR_NAMES = dict(zip(names.SELECTING_LABELS, ("child", "accurate", "root"), strict=True))
 _GROWS_BY_UPDATE = (keys.PODS, keys.SERVICES, keys.VOLUME_CLAIMS)
 
 
@@ -66,11 +64,13 @@ class Entries:
     key: str
     kinds: frozenset[str]  # What some HRQ limits.
     by_name: frozenset[str]  # Namespaces to govern although no label selects them yet.
+    probe_only: bool = False
 
     def build(self) -> tuple[list[Json], str]:
         """Return the entries, and the value of PROBE_LABEL that only they react to."""
-        entries = [*self._usage(), *self._quotas(), *self._namespaces()]
-        fingerprint = hashlib.sha256(msgspec.json.encode(entries)).hexdigest()[:32]
+        entries = [] if self.probe_only else [*self._usage(), *self._quotas(), *self._namespaces()]
+        document = msgspec.json.encode([entries, self.key, self.ca_bundle])
+        fingerprint = hashlib.sha256(document).hexdigest()[:32]
         probe = self._entry("probe", _rules(["UPDATE"], ["secrets"]), None) | {
             "namespaceSelector": {"matchExpressions": [_named("In", [self.settings.namespace])]},
             "objectSelector": {"matchLabels": {PROBE_LABEL: fingerprint}},
@@ -83,7 +83,7 @@ class Entries:
         selectors = list(_one_of(_SELECTOR_NAMES))
         if self.by_name:
             unlabelled = map(_lacks, names.SELECTING_LABELS)
-            selectors.append(("named", [_named("In", self.by_name), *unlabelled]))
+            selectors.append((names.BY_NAME_ENTRY, [_named("In", self.by_name), *unlabelled]))
         growing = [kind for kind in _GROWS_BY_UPDATE if kind in self.kinds]
         if keys.PODS in self.kinds:
             growing.append("pods/resize")

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from quotatree.cluster import resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.errors import ApiError
-from quotatree.cluster.lease import Lease
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
-from quotatree.core.ledger.holds import Ref
 from quotatree.core.quotas.quota import QuotaId
 from quotatree.core.quotas.validation import quoted
-from quotatree.core.verdicts.verdict import Breach
+from quotatree.engine.effects import Breached, News
 
 _MAX_MESSAGE = 1024  # The API server's limit.
 
@@ -34,33 +32,37 @@ class _Tally:
 class Events(Reconciler[Series]):
     spacing = 5.0  # A controller that retries in a loop costs one write in this time.
 
-    def __init__(self, client: Client, caches: Caches, lease: Lease) -> None:
-        super().__init__(caches, lease, set())
+    def __init__(self, client: Client, shell: Shell) -> None:
+        super().__init__(shell)
         self._client = client
         self._tallies: dict[Series, _Tally] = {}
 
-    def record(self, ref: Ref, breach: Breach) -> None:
-        quota = breach.budget.quota
-        breach.budget.refusals["deny" if quota.enforcing else "warn"] += 1
+    def changed_by(self, news: News) -> Iterable[Series]:
+        if not isinstance(news, Breached) or news.quota.id not in self.state.manifests:
+            return ()
+        ref, quota = news.ref, news.quota
         series = (quota.id, "Refused" if quota.enforcing else "WouldRefuse")
-        uid = self.caches.manifests[quota.id]["metadata"]["uid"]
+        uid = self.state.manifests[quota.id]["metadata"]["uid"]
         tally = self._tallies.get(series)
         if tally is None or tally.uid != uid:
             tally = self._tallies[series] = _Tally(uid)
         where = f' in namespace "{ref.namespace}"' if ref.namespace else ""
-        tally.message = f"{ref.kind} {quoted(ref.name)}{where}: {breach.summary}"[:_MAX_MESSAGE]
+        tally.message = f"{ref.kind} {quoted(ref.name)}{where}: {news.summary}"[:_MAX_MESSAGE]
         tally.unreported += 1
-        self.changed.add(series)
+        return [series]
+
+    def namespace_of(self, item: Series) -> str:
+        return item[0].namespace
 
     def everything(self) -> Iterable[Series]:
         return self._tallies
 
     def circumstances(self) -> object:
-        return len(self.caches.manifests)
+        return len(self.state.manifests)
 
     async def reconcile(self, item: Series) -> bool:
         quota, reason = item
-        if quota not in self.caches.manifests:
+        if quota not in self.state.manifests:
             self._tallies.pop(item, None)
         tally = self._tallies.get(item)
         if tally is None or not tally.unreported:

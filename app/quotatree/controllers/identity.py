@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hmac
 import logging
+import secrets
 import ssl
 import time
 from pathlib import Path
@@ -11,11 +12,10 @@ from pathlib import Path
 import msgspec
 
 from quotatree.cluster import resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
 from quotatree.cluster.connection import load_key_pair
 from quotatree.cluster.errors import ApiError, SetupError
-from quotatree.cluster.lease import Lease
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.credentials import (
     Certificate,
     Credentials,
@@ -24,20 +24,29 @@ from quotatree.controllers.credentials import (
     to_secret,
 )
 from quotatree.core import Json, names
+from quotatree.engine.effects import News, Succeeded
 from quotatree.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.5  # How often to look whether a renewal is due.
+# A failed call prints the path key, so the key is changed. Each change costs the API server memory.
+_EARLY_KEY_SECONDS = 60.0
+_OLD_KEY_SECONDS = 60.0  # Every API server has loaded a new key this long after we saw it stored.
+_POOL = "# pool "
 _MOUNT_SECONDS = 1.0  # How often a mounted Secret is read, and API servers' time to load a new CA.
 
 
 class Identity:
-    def __init__(self, client: Client, caches: Caches, lease: Lease, settings: Settings) -> None:
-        self._client, self._caches, self._lease, self._settings = client, caches, lease, settings
+    def __init__(self, client: Client, shell: Shell, settings: Settings) -> None:
+        self._client, self._shell, self._settings = client, shell, settings
+        self._state = shell.engine.state
+        shell.subscribe(self._hear)
         self.server_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.credentials: Credentials | None = None
-        self.registered: Credentials | None = None  # What the webhook configuration was given.
+        self._exposed_key: str | None = None
+        self._key_in_force: tuple[str, float] = ("", 0.0)  # With when we first saw it in force.
+        self._pool = ""
         self.serving: Certificate | None = None
         self.expires_at: float | None = None
         self._secret: Json | None = None
@@ -55,25 +64,75 @@ class Identity:
         # Both sets, so that replicas with and without a mounted Secret can work side by side.
         return "".join(dict.fromkeys([*own, *self.credentials.mounted_cas]))
 
+    @property
+    def registered_bundle(self) -> str:
+        """The CAs, after a comment whose change gives the API server a new pool of connections."""
+        return self._pool + self.ca_bundle
+
     def accepts(self, key: str) -> bool:
-        known = self.credentials.keys if self.credentials else ()
+        known: tuple[str, ...] = self.credentials.keys if self.credentials else ()
+        in_force, since = self._key_in_force
+        if known and in_force == known[1] and time.monotonic() > since + _OLD_KEY_SECONDS:
+            known = known[1:]
         return any(hmac.compare_digest(key.encode(), other.encode()) for other in known)
+
+    def note_failed_call(self) -> None:
+        """The API server has shown the path key to a user, so it is changed soon."""
+        self._exposed_key = self.credentials.keys[1] if self.credentials else None
+
+    def renew_connections(self) -> None:
+        """Make the API server drop its connections, some of which may lead to a dead replica."""
+        self._pool = f"{_POOL}{secrets.token_hex(4)}\n"
+        self._shell.shift()
+
+    def _hear(self, news: News) -> None:
+        if isinstance(news, Succeeded):
+            self._adopt()
+            self.note_failed_call()
 
     async def run(self) -> None:
         while True:
+            before = self.credentials, self.serving
             self._adopt()
             self._serve()
-            if self._lease.leading and self._secret:
+            if before != (self.credentials, self.serving):
+                self._shell.shift()
+            exposed = self.credentials and self._exposed_key == self.credentials.keys[1]
+            registered = self._is_registered()
+            if self._secret and (self._shell.engine.leadership.leading or exposed):
                 try:
-                    await self._store(self._secret)
+                    await self._store(self._secret, registered=registered, exposed=bool(exposed))
                 except ApiError as error:
                     if error.code != 409:
                         log.warning("cannot write our Secret", extra={"error": str(error)})
                         await asyncio.sleep(1)
-            await asyncio.sleep(_TICK_SECONDS)
+            if self._state.secret.value is self._secret:
+                await self._shell.next_shift(_TICK_SECONDS)
+
+    def _client_configs(self) -> list[Json]:
+        config = self._state.webhooks.value
+        return (
+            [entry["clientConfig"] for entry in config.manifest.get("webhooks") or ()]
+            if config
+            else []
+        )
+
+    def _is_registered(self) -> bool:
+        """Whether the stored entries have the current key and CAs."""
+        configs = self._client_configs()
+        if not (configs and self.credentials):
+            return False
+        bundle = base64.b64decode(configs[0].get("caBundle", "")).decode(errors="replace")
+        if not self._shell.engine.leadership.in_term:
+            self._pool = bundle[: bundle.find("\n") + 1] if bundle.startswith(_POOL) else ""
+        path = configs[0].get("url") or configs[0]["service"].get("path", "")
+        key = self.credentials.keys[1]
+        if path.endswith(key) and self._key_in_force[0] != key:
+            self._key_in_force = key, time.monotonic()
+        return path.endswith(key) and bundle.endswith(self.ca_bundle)
 
     def _adopt(self) -> None:
-        secret = self._caches.secret.obj
+        secret = self._state.secret.value
         if secret is self._secret:
             return
         self._secret = secret
@@ -88,17 +147,19 @@ class Identity:
         if stored and stored.host == self._settings.webhook_host:
             self.credentials = stored
 
-    async def _store(self, secret: Json) -> None:
+    async def _store(self, secret: Json, *, registered: bool, exposed: bool) -> None:
         settings, old = self._settings, self.credentials
         new = old
         # Moving on twice before the API server has heard of the first move would lock it out.
-        if new is None or new == self.registered or self._caches.webhooks.obj is None:
+        if new is None or registered or self._state.webhooks.value is None:
             new = renewed(
                 old,
                 settings.webhook_host,
                 time.time(),
                 settings.certificate_seconds,
-                settings.path_key_seconds,
+                min(settings.path_key_seconds, _EARLY_KEY_SECONDS)
+                if exposed
+                else settings.path_key_seconds,
             )
         if self._mounted and self._mounted.ca not in new.mounted_cas:
             new = msgspec.structs.replace(
@@ -138,12 +199,10 @@ class Identity:
         except SetupError as error:
             log.warning("keeping the certificate in use", extra={"error": str(error)})
             return
-        if (
-            self._mounted_is_trusted and found == self._mounted
-        ):  # Since the last look, a moment ago.
+        # API servers have had the time since the last look to load its CA.
+        if self._mounted_is_trusted and found == self._mounted:
             self._accepted = found
-        entries = (self._caches.webhooks.obj or {}).get("webhooks") or ()
-        bundles = [base64.b64decode(entry["clientConfig"].get("caBundle", "")) for entry in entries]
+        bundles = [base64.b64decode(each.get("caBundle", "")) for each in self._client_configs()]
         self._mounted = found
         self._mounted_is_trusted = bool(bundles) and all(found.ca.encode() in b for b in bundles)
 

@@ -3,37 +3,42 @@
 from collections.abc import Iterable
 
 from quotatree.cluster import resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
-from quotatree.cluster.lease import Lease
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import names
 from quotatree.core.verdicts import moves
+from quotatree.engine.effects import Changed, News
 
 
 class Labels(Reconciler[str]):
-    def __init__(self, client: Client, caches: Caches, lease: Lease) -> None:
-        super().__init__(caches, lease, caches.namespaces.changed)
+    def __init__(self, client: Client, shell: Shell) -> None:
+        super().__init__(shell)
         self._client = client
 
+    def changed_by(self, news: News) -> Iterable[str]:
+        return news.labels if isinstance(news, Changed) else ()
+
     def everything(self) -> Iterable[str]:
-        return self.caches.namespaces.marks
+        return self.state.namespaces.marks
+
+    def namespace_of(self, item: str) -> str:
+        return item
 
     async def reconcile(self, item: str) -> bool:
-        ledger, namespaces = self.caches.ledger, self.caches.namespaces
+        namespaces = self.state.namespaces
         marks = namespaces.marks.get(item)
         if marks is None or item in namespaces.excluded:
             return False
-        # A child that holds an HRQ is labelled too, so that it stays governed if it becomes a root.
-        governed = bool(ledger.hrqs_in([item])) or (
-            ledger.tree.placed[item].parent is not None and not marks.selected_anyway
-        )
-        has_children = any(moves.live_children(ledger.tree, item))
+        governed = self.coverage.needs_label(item)
+        has_children = any(moves.live_children(self.ledger.tree, item))
         if (governed, has_children) == (marks.governed, marks.has_children):
             return False
         wanted = {names.GOVERNED: governed, names.HAS_CHILDREN: has_children}
         labels = {label: "true" if on else None for label, on in wanted.items()}
-        await self._client.patch(
-            resources.NAMESPACES.path(name=item), {"metadata": {"labels": labels}}
-        )
+        metadata: dict[str, object] = {"labels": labels}
+        if marks.governed and not governed:
+            # Our own edits are not reviewed, so this must not act on labels that have changed.
+            metadata["resourceVersion"] = str(namespaces.version(("", item)))
+        await self._client.patch(resources.NAMESPACES.path(name=item), {"metadata": metadata})
         return True

@@ -75,6 +75,6 @@ def namespace_moves(project_label: str) -> str:
         _depth_one("object", "oldObject.metadata.?labels[?k].orValue('') != '1'"),
         _depth_one("oldObject", "object.metadata.?labels[?k].orValue('') != '1'"),
     ]
-    for mark in map(_label, (names.GOVERNED, names.HNC_INCLUDED, names.HAS_CHILDREN)):
+    for mark in map(_label, (names.GOVERNED, names.HAS_CHILDREN)):
         moved.append(f"oldObject.{mark}.hasValue() && !object.{mark}.hasValue()")
     return f"request.operation == 'CREATE' ? ({' || '.join(born)}) : ({' || '.join(moved)})"

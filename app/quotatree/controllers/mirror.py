@@ -4,76 +4,78 @@ import logging
 from collections.abc import Iterable
 
 from quotatree.cluster import resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
-from quotatree.cluster.coverage import Coverage
-from quotatree.cluster.lease import Lease
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
-from quotatree.core.costs.quantity import parse
-from quotatree.core.costs.scopes import scope_of
+from quotatree.core.quotas.mirror import mirrored_limits
+from quotatree.engine.effects import Changed, News
 
 log = logging.getLogger(__name__)
 
 
 class Mirror(Reconciler[str]):
-    def __init__(
-        self, client: Client, caches: Caches, lease: Lease, coverage: Coverage, *, enabled: bool
-    ) -> None:
-        super().__init__(caches, lease, caches.natives.changed)
-        self._client, self._coverage, self._enabled = client, coverage, enabled
+    def __init__(self, client: Client, shell: Shell, *, enabled: bool) -> None:
+        super().__init__(shell)
+        self._client, self._enabled = client, enabled
+
+    def changed_by(self, news: News) -> Iterable[str]:
+        return news.mirrors if isinstance(news, Changed) else ()
 
     def everything(self) -> Iterable[str]:
-        holders = (quota.namespace for quota in self.caches.ledger.budgets if quota.namespace)
-        return [*holders, *(namespace for namespace, _ in self.caches.natives.derived)]
+        holders = (quota.namespace for quota in self.ledger.budgets if quota.namespace)
+        natives = self.state.natives.by_namespace
+        return [
+            *holders,
+            *(n for n, own in natives.items() if any(q.derived for q in own.values())),
+        ]
+
+    def namespace_of(self, item: str) -> str:
+        return item
 
     def circumstances(self) -> object:
-        return self._owner(), self._coverage.kinds
+        return self._owner(), self._in_force()
 
     def _owner(self) -> str | None:
-        config = self.caches.webhooks.obj
-        return config["metadata"]["uid"] if config else None
+        config = self.state.webhooks.value
+        return config.manifest["metadata"]["uid"] if config else None
+
+    def _in_force(self) -> bool:
+        registered = self.coverage.registered.kinds
+        return registered is not None and self.state.limited <= registered
 
     async def reconcile(self, item: str) -> bool:
-        owner, placed = self._owner(), self.caches.ledger.tree.placed.get(item)
+        owner, placed = self._owner(), self.ledger.tree.placed.get(item)
         if owner is None or (placed and placed.terminating):
             return False  # Kubernetes is removing the mirror, with its owner or its namespace.
-        hard = self._hard(item)
+        hard = {}
+        if self._enabled and item not in self.state.namespaces.excluded:
+            hard = mirrored_limits(budget.quota for budget in self.ledger.hrqs_in([item]))
         wrote = bool(hard) and await self._write(item, hard, owner)
-        for name in names.DERIVED_QUOTAS:
-            found = self.caches.natives.derived.get((item, name))
-            if not found or (hard and name == names.MIRROR):
+        for found in list(self.state.natives.of(item)):
+            name = found.enforced.id.name
+            if not found.derived or (hard and name == names.MIRROR):
                 continue
             # What an old controller left keeps its limits in force until ours are.
-            covered = self._coverage.kinds
-            if owner in found["owners"] or (covered is not None and self.caches.limited <= covered):
+            if owner in found.owners or (self._in_force() and item not in self.coverage.unlabelled):
                 await self._client.delete(resources.RESOURCE_QUOTAS.path(item, name))
-                log.info(
-                    "removed a ResourceQuota that mirrors no HRQ", extra={"quota": f"{item}/{name}"}
-                )
+                fields = {"quota": f"{item}/{name}"}
+                log.info("removed a ResourceQuota that mirrors no HRQ", extra=fields)
+                wrote = True
+            elif item in self.coverage.unlabelled:
+                self.mark(item)
                 wrote = True
         return wrote
 
-    def _hard(self, namespace: str) -> dict[str, int]:
-        hard: dict[str, int] = {}
-        if self._enabled and namespace not in self.caches.namespaces.excluded:
-            for budget in self.caches.ledger.hrqs_in([namespace]):
-                if budget.quota.enforcing and not budget.quota.scope:
-                    for limit in budget.quota.limits:
-                        hard[limit.written] = min(limit.hard, hard.get(limit.written, limit.hard))
-        return hard
-
     async def _write(self, namespace: str, hard: dict[str, int], owner: str) -> bool:
-        found = self.caches.natives.derived.get((namespace, names.MIRROR))
+        found = self.state.natives.by_namespace.get(namespace, {}).get(names.MIRROR)
         path = resources.RESOURCE_QUOTAS.path(namespace, names.MIRROR)
-        if found and scope_of(found["spec"]):
+        if found and found.enforced.scope:
             await self._client.delete(path)  # Scopes cannot be changed.
             return True
-        if found and found["owners"] == [owner]:
-            stored = found["spec"].get("hard") or {}
-            if {key: parse(value) for key, value in stored.items()} == hard:
-                return False
+        if found and (found.owners, found.specified) == ((owner,), hard):
+            return False
         reference = {
             "apiVersion": resources.WEBHOOKS.api_version,
             "kind": "ValidatingWebhookConfiguration",

@@ -2,23 +2,23 @@
 
 import asyncio
 import logging
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
 
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.errors import ApiError
-from quotatree.cluster.lease import Lease
-from quotatree.cluster.waiting import paced
+from quotatree.cluster.pacing import paced
+from quotatree.cluster.shell import Shell
+from quotatree.controllers.fair_queue import FairQueue
+from quotatree.engine.effects import News
 
 log = logging.getLogger(__name__)
 
 K = TypeVar("K", bound=Hashable)
 
-TICK_SECONDS = 0.05
 _WORKERS = 4
 _FIRST_RETRY, _LAST_RETRY = 0.2, 10.0
+_FAIR_DEPTH = 6  # Turns are taken down to this level of a tree.
 
 
 class Reconciler(ABC, Generic[K]):
@@ -26,13 +26,27 @@ class Reconciler(ABC, Generic[K]):
 
     spacing = 0.1  # The least time between two writes for one item, so that changes coalesce.
 
-    def __init__(self, caches: Caches, lease: Lease, changed: set[K]) -> None:
-        self.caches, self._lease, self.changed = caches, lease, changed
-        self._resting: dict[K, float] = {}
+    def __init__(self, shell: Shell) -> None:
+        self._shell, self._leadership = shell, shell.engine.leadership
+        self.state, self.ledger = shell.engine.state, shell.engine.state.ledger
+        self.coverage = shell.engine.coverage
+        self._changed: set[K] = set()
+        self._arrivals: list[K] = []  # These have changed, and are not in the queue yet.
+        self._busy: set[K] = set()  # These are being worked on, or resting after a write.
+        self._queue = FairQueue[K]()
+        self._arrived, self._queued = asyncio.Event(), asyncio.Event()
         self._retry: dict[K, float] = {}
+        shell.subscribe(self._hear)
+
+    @abstractmethod
+    def changed_by(self, news: News) -> Iterable[K]: ...
 
     @abstractmethod
     def everything(self) -> Iterable[K]: ...
+
+    @abstractmethod
+    def namespace_of(self, item: K) -> str:
+        """Say whose turn an item takes."""
 
     @abstractmethod
     async def reconcile(self, item: K) -> bool:
@@ -42,44 +56,82 @@ class Reconciler(ABC, Generic[K]):
         """Whatever all items depend on. When it changes, all are looked at again."""
         return None
 
+    def mark(self, item: K) -> None:
+        """Have an item looked at, or looked at again."""
+        if item not in self._changed:
+            self._changed.add(item)
+            if item not in self._busy:
+                self._arrivals.append(item)
+                self._arrived.set()
+
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow_circumstances())
+            group.create_task(self._enqueue())
+            for _ in range(_WORKERS):
+                group.create_task(self._work())
+
+    def _hear(self, news: News) -> None:
+        if self._leadership.in_term:
+            for item in self.changed_by(news):
+                self.mark(item)
+
+    def _may_write(self) -> bool:
+        return self._leadership.leading and self.state.usable
+
+    async def _follow_circumstances(self) -> None:
         last: object = None
         while True:
-            await asyncio.sleep(TICK_SECONDS)
-            if not self._lease.leading:
-                self.changed.clear()
-                last = None
-                continue
-            if not (self.caches.usable and self.caches.settled):
-                continue
-            if last != (last := (self._lease.term, self.circumstances())):
-                self.changed.update(self.everything())
-            if not self.changed:
-                continue
-            now = time.monotonic()
-            self._resting = {item: end for item, end in self._resting.items() if end > now}
-            due = self.changed - self._resting.keys()
-            self.changed -= due
-            items = iter(due)
-            async with asyncio.TaskGroup() as group:
-                for _ in range(min(_WORKERS, len(due))):
-                    group.create_task(self._work(items))
+            await self._shell.until(
+                lambda: self._may_write() and last != (self._leadership.term, self.circumstances())  # noqa: B023
+            )
+            last = self._leadership.term, self.circumstances()
+            async for item in paced(list(self.everything())):
+                self.mark(item)
 
-    async def _work(self, items: Iterator[K]) -> None:
-        async for item in paced(items):
-            if not self._lease.leading:
-                self.changed.add(item)
+    async def _enqueue(self) -> None:
+        while await self._arrived.wait():
+            self._arrived.clear()
+            arrivals, self._arrivals = self._arrivals, []
+            async for item in paced(arrivals):
+                lineage = self.ledger.tree.lineage(self.namespace_of(item))
+                self._queue.put(item, lineage[: -_FAIR_DEPTH - 1 : -1])
+                self._queued.set()
+
+    async def _work(self) -> None:
+        while True:
+            await self._queued.wait()
+            await self._shell.until(self._may_write)
+            if not self._queue:
+                self._queued.clear()
                 continue
-            try:
-                if await self.reconcile(item):
-                    self._resting[item] = time.monotonic() + self.spacing
-                self._retry.pop(item, None)
-            except ApiError as error:
-                pause = self._retry.get(item, _FIRST_RETRY)
-                self._retry[item] = min(pause * 2, _LAST_RETRY)
-                self._resting[item] = time.monotonic() + pause
-                self.changed.add(item)
-                # A first failure is mostly a cache that is a moment behind.
-                level = logging.DEBUG if pause == _FIRST_RETRY else logging.WARNING
-                fields = {"controller": type(self).__name__, "item": item, "error": str(error)}
-                log.log(level, "cannot write; will try again", extra=fields)
+            item = self._queue.take()
+            self._changed.remove(item)
+            self._busy.add(item)
+            if rest := await self._attempt(item):
+                asyncio.get_running_loop().call_later(rest, self._release, item)
+            else:
+                self._release(item)
+            await asyncio.sleep(0)
+
+    async def _attempt(self, item: K) -> float:
+        """Return how long the item must rest."""
+        pause = self._retry.pop(item, _FIRST_RETRY)
+        try:
+            return self.spacing if await self.reconcile(item) else 0
+        except ApiError as error:
+            # A first failure is mostly a cache that is a moment behind.
+            level = logging.DEBUG if pause == _FIRST_RETRY else logging.WARNING
+            fields = {"controller": type(self).__name__, "item": item, "error": str(error)}
+            log.log(level, "cannot write; will try again", extra=fields)
+        except Exception:  # One odd object must not end the process, again and again.
+            self._shell.report_error(f"{type(self).__name__} {item}")
+        self._retry[item] = min(pause * 2, _LAST_RETRY)
+        self.mark(item)
+        return pause
+
+    def _release(self, item: K) -> None:
+        self._busy.remove(item)
+        if item in self._changed:
+            self._changed.remove(item)
+            self.mark(item)

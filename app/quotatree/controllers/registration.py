@@ -5,59 +5,67 @@ import logging
 import time
 
 from quotatree.cluster import resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
-from quotatree.cluster.coverage import PROBE_REPLY, Coverage
 from quotatree.cluster.errors import ApiError
-from quotatree.cluster.lease import Lease
+from quotatree.cluster.shapes import version_of
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.entries import PROBE_LABEL, Entries
 from quotatree.controllers.identity import Identity
-from quotatree.controllers.reconciler import TICK_SECONDS
 from quotatree.core import Json, names
+from quotatree.engine.events import Registered
 from quotatree.settings import Settings
 
 log = logging.getLogger(__name__)
 
 # A probe reaches one API server. Others load the same change from the same etcd event.
 _OTHER_SERVERS_SECONDS = 0.1
-# How long a Service may take to list a pod that has just become ready.
-_PATIENCE_SECONDS = 5.0
+_PATIENCE_SECONDS = 5.0  # A Service may take this long to list a pod that has just become ready.
+_RETRY_SECONDS, _SLOW_RETRY_SECONDS = 0.05, 1.0
+# A person's edits are undone at once. More repairs than this, with no calm between them, mean that
+# a controller is undoing ours, so the pause before each doubles.
+_PROMPT_REPAIRS = 6
+_CALM_SECONDS, _LONGEST_PAUSE = 120.0, 30.0
 
 _DELETED = (
-    "the webhook configuration was deleted, so no quota is enforced; helm upgrade restores it"
+    "WebhookConfigurationMissing",
+    "the webhook configuration was deleted, so no quota is enforced; helm upgrade restores it",
 )
 _NO_SECRET = ("SecretMissing", "our Secret was deleted; helm upgrade restores it")
+_UNDONE = (
+    "WebhookEntriesUndone",
+    "something keeps changing the entries of the webhook configuration quotatree",
+)
 
 
 class Registration:
     def __init__(
-        self,
-        client: Client,
-        caches: Caches,
-        lease: Lease,
-        identity: Identity,
-        coverage: Coverage,
-        settings: Settings,
+        self, client: Client, shell: Shell, identity: Identity, settings: Settings
     ) -> None:
-        self._client, self._caches, self._lease = client, caches, lease
-        self._identity, self._coverage, self._settings = identity, coverage, settings
+        self._client, self._shell, self._identity = client, shell, identity
+        self._engine, self._settings = shell.engine, settings
+        self.repairs = 0
         self._built: tuple[Entries, list[Json], str] | None = None
         self._confirmed = ""  # The fingerprint that a probe last came through with.
-        self._written: tuple[Json, list[Json]] | None = None  # What we replaced, and with what.
+        self._reachable = False  # Some probe has come through.
+        self._written: tuple[int, list[Json]] = (
+            0,
+            [],
+        )  # The version that we replaced, and with what.
+        self._repairs_in_a_row, self._repaired_at = 0, 0.0
 
     async def run(self) -> None:
-        coverage, failing_since = self._coverage, None
+        state, failing_since = self._engine.state, None
         while True:
-            await asyncio.sleep(TICK_SECONDS)
-            config = self._caches.webhooks.obj
-            if not self._lease.leading or config is None:
-                self._confirmed, coverage.kinds, failing_since = "", None, None
-                self._report(None if config else ("WebhookConfigurationMissing", _DELETED))
-            elif self._identity.serving and self._caches.usable and self._caches.settled:
+            config = state.webhooks.value
+            if not self._engine.leadership.in_term or config is None:
+                self._confirmed, self._written, failing_since = "", (0, []), None
+                self._reachable = False
+                self._tell(Registered(None, problem=None if config else _DELETED))
+            elif self._engine.leadership.leading and self._identity.serving and state.usable:
                 try:
-                    await self._step(config)
+                    if await self._step(config.manifest):
+                        continue
                     failing_since = None
-                    self._report(None)
                 except ApiError as error:
                     failing_since = failing_since or time.monotonic()
                     if time.monotonic() - failing_since > _PATIENCE_SECONDS:
@@ -65,48 +73,86 @@ class Registration:
                             "WebhookUnreachable",
                             f"cannot put the webhook in force: {error}",
                         )
-                        self._report(unreachable if self._caches.secret.obj else _NO_SECRET)
-                        await asyncio.sleep(1)
+                        problem = unreachable if state.secret.value else _NO_SECRET
+                        self._tell(self._engine.coverage.registered._replace(problem=problem))
+                        await asyncio.sleep(_SLOW_RETRY_SECONDS)
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+            await self._shell.next_shift()
 
-    def _report(self, problem: tuple[str, str] | None) -> None:
-        # By reason alone: messages hold port numbers, and each new one would rewrite every status.
-        old = self._coverage.problem
-        if (problem and problem[0]) != (old and old[0]):
-            self._coverage.problem = problem
-            if problem:
-                log.error(problem[1], extra={"reason": problem[0]})
+    def _tell(self, new: Registered) -> None:
+        old = self._engine.coverage.registered
+        # Messages hold port numbers, and each new one would rewrite every status.
+        if new.problem and old.problem and new.problem[0] == old.problem[0]:
+            new = new._replace(problem=old.problem)
+        elif new.problem:
+            log.error(new.problem[1], extra={"reason": new.problem[0]})
+        if new != old:
+            self._shell.send(new)
 
-    async def _step(self, config: Json) -> None:
-        identity, coverage, now = self._identity, self._coverage, time.monotonic()
-        credentials = identity.credentials
-        assert credentials is not None
-        coverage.wanted_namespaces = {
-            n: end for n, end in coverage.wanted_namespaces.items() if end > now
-        }
+    def _wanted(self, config: Json) -> tuple[Entries, list[Json], str]:
+        identity = self._identity
+        assert identity.credentials is not None
         wanted = Entries(
             self._settings,
-            identity.ca_bundle,
-            credentials.keys[1],
-            self._caches.limited,
-            frozenset(coverage.wanted_namespaces),
+            identity.registered_bundle,
+            identity.credentials.keys[1],
+            self._engine.state.limited,
+            self._engine.coverage.by_name,
+            # Entries that the API server cannot reach us by would fail users' requests.
+            probe_only=len(config.get("webhooks") or ()) <= 1 and not self._reachable,
         )
         if self._built is None or self._built[0] != wanted:
             self._built = (wanted, *wanted.build())
-        _, entries, fingerprint = self._built
-        if config.get("webhooks") != entries and self._written != (config, entries):
+        return self._built
+
+    async def _step(self, config: Json) -> bool:
+        """Return whether it did anything, in which time the circumstances may have changed."""
+        wanted, entries, fingerprint = self._wanted(config)
+        known = self._engine.coverage.registered
+        if version_of(config) == self._written[0]:
+            return False  # Our watch has not shown our last write yet.
+        if config.get("webhooks") != entries:
+            undone = self._written[1] == entries
+            if undone and not self._may_repair():
+                self._tell(Registered(None, problem=_UNDONE))
+                return False
+            # Until the probe has come through, only what both old and new entries cover is sure.
+            kinds = None if undone else known.kinds and known.kinds & wanted.kinds
+            by_name = frozenset() if undone else known.by_name & wanted.by_name
+            self._tell(known._replace(kinds=kinds, by_name=by_name))
+            await self._write(config, entries)
             self._confirmed = ""
-            coverage.kinds = coverage.kinds and coverage.kinds & wanted.kinds
-            coverage.namespaces &= wanted.by_name
-            patch = [{"op": "add", "path": "/webhooks", "value": entries}]
-            await self._client.patch(resources.WEBHOOKS.path(name=names.APP), patch)
-            self._written = (config, entries)
-            log.info("wrote the webhook entries", extra={"kinds": sorted(wanted.kinds)})
-        identity.registered = credentials
+            return True
         if self._confirmed != fingerprint:
             await self._probe(fingerprint)
             await asyncio.sleep(_OTHER_SERVERS_SECONDS)
-            self._confirmed = fingerprint
-        coverage.kinds, coverage.namespaces = wanted.kinds, wanted.by_name
+            self._confirmed, self._reachable = fingerprint, True
+            return True
+        self._tell(Registered(wanted.kinds, wanted.by_name))
+        return False
+
+    def _may_repair(self) -> bool:
+        waited = time.monotonic() - self._repaired_at
+        if waited > _CALM_SECONDS:
+            self._repairs_in_a_row = 0
+        beyond = self._repairs_in_a_row - _PROMPT_REPAIRS
+        return beyond < 0 or waited >= min(2 ** min(beyond, 10), _LONGEST_PAUSE)
+
+    async def _write(self, config: Json, entries: list[Json]) -> None:
+        """Replace one version, so that no name is dropped that we have not seen yet."""
+        patch: list[Json] = [
+            {"op": "add", "path": "/metadata/resourceVersion", "value": str(version_of(config))},
+            {"op": "add", "path": "/webhooks", "value": entries},
+        ]
+        stored = await self._client.patch(resources.WEBHOOKS.path(name=names.APP), patch)
+        if self._written[1] == entries:
+            self.repairs += 1
+            self._repairs_in_a_row, self._repaired_at = self._repairs_in_a_row + 1, time.monotonic()
+        # A write that changed nothing, because another webhook undid it, makes no new version.
+        replaced = version_of(config) if version_of(stored) != version_of(config) else 0
+        self._written = replaced, entries
+        log.info("wrote the webhook entries", extra={"entries": len(entries)})
 
     async def _probe(self, fingerprint: str) -> None:
         """Send a dry run that only the newest entries catch, and that we then refuse."""
@@ -115,7 +161,7 @@ class Registration:
             patch = {"metadata": {"labels": {PROBE_LABEL: fingerprint}}}
             await self._client.patch(path, patch, {"dryRun": "All"})
         except ApiError as error:
-            if PROBE_REPLY in str(error):
+            if names.PROBE_REPLY in str(error):
                 return
             raise
         raise ApiError(0, "the API server has not loaded the new entries")

@@ -6,17 +6,16 @@ from heapq import nsmallest
 from typing import NamedTuple
 
 from quotatree.cluster import resources
-from quotatree.cluster.caches import Caches
 from quotatree.cluster.client import Client
-from quotatree.cluster.coverage import Coverage
-from quotatree.cluster.lease import Lease
-from quotatree.cluster.waiting import paced
+from quotatree.cluster.pacing import paced
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.conditions import conditions_of, not_ready
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
-from quotatree.core.ledger.account import Budget
+from quotatree.core.ledger.budget import Budget
 from quotatree.core.quotas.quota import InProject, Limit, QuotaId
 from quotatree.core.verdicts.native import unbounded_keys
+from quotatree.engine.effects import Changed, News
 
 _HEAVIEST = 10
 _UNBOUNDED = 50
@@ -37,29 +36,28 @@ class Survey(NamedTuple):
 class Status(Reconciler[QuotaId]):
     spacing = 0.5  # Keeps a status under a second old, at two writes a second at most.
 
-    def __init__(
-        self, client: Client, caches: Caches, lease: Lease, coverage: Coverage, project_label: str
-    ) -> None:
-        super().__init__(caches, lease, caches.ledger.changed)
-        self._client, self._coverage, self._project_label = client, coverage, project_label
+    def __init__(self, client: Client, shell: Shell, project_label: str) -> None:
+        super().__init__(shell)
+        self._client, self._project_label = client, project_label
         self.surveys: dict[QuotaId, Survey] = {}
         # What we last sent and what was stored of it. Another tool's CRD may prune fields.
         self._written: dict[QuotaId, tuple[Json, Json | None]] = {}
 
     def everything(self) -> Iterable[QuotaId]:
-        return [*self.caches.ledger.budgets, *self.surveys]
+        return [*self.ledger.budgets, *self.surveys]
+
+    def changed_by(self, news: News) -> Iterable[QuotaId]:
+        return news.quotas if isinstance(news, Changed) else ()
+
+    def namespace_of(self, item: QuotaId) -> str:
+        return item.namespace
 
     def circumstances(self) -> object:
-        kinds = [(k, i.usable, i.failure, i.resource) for k, i in self.caches.counting.items()]
-        return (
-            kinds,
-            self._coverage.kinds,
-            self._coverage.problem,
-            self.caches.namespaces.ignored.copy(),
-        )
+        kinds = [(c.kind, c.usable, c.failure, c.served) for c in self.state.caches.values()]
+        return kinds, self.coverage.registered, self.state.namespaces.ignored.copy()
 
     async def reconcile(self, item: QuotaId) -> bool:
-        budget = self.caches.ledger.budgets.get(item)
+        budget = self.ledger.budgets.get(item)
         if budget is None:
             self.surveys.pop(item, None)
             self._written.pop(item, None)
@@ -67,17 +65,18 @@ class Status(Reconciler[QuotaId]):
         if not self._has_news(budget):
             return False
         survey = self.surveys.get(item)
-        if survey and time.monotonic() < survey.fresh_until:
-            self.changed.add(item)
+        postponed = survey is not None and time.monotonic() < survey.fresh_until
+        if survey and postponed:
+            self.mark(item)
         else:
             survey = self.surveys[item] = await self._survey(budget)
-        if self.caches.ledger.budgets.get(item) is not budget or not self._has_news(budget):
-            self.changed.add(item)
+        if self.ledger.budgets.get(item) is not budget or not self._has_news(budget):
+            self.mark(item)
             return False
-        manifest, status = self.caches.manifests[item], self._status(budget, survey)
+        manifest, status = self.state.manifests[item], self._status(budget, survey)
         stored = manifest.get("status")
         if stored == status or self._written.get(item) == (status, stored):
-            return item in self.changed
+            return postponed
         # HNC's CRD has no status subresource.
         subresource = "" if item.kind == names.HNC_HRQS else "/status"
         answer = await self._client.patch(
@@ -92,24 +91,25 @@ class Status(Reconciler[QuotaId]):
 
     def _has_news(self, budget: Budget) -> bool:
         """False while a total is still loading or the first probe is out: never publish a guess."""
-        informers = (self.caches.counting.get(kind) for kind in budget.quota.kinds)
-        probed = self._coverage.kinds is not None or self._coverage.problem is not None
+        caches = (self.state.caches[kind] for kind in budget.quota.kinds)
+        registered = self.coverage.registered
+        probed = registered.kinds is not None or registered.problem is not None
         if budget.quota.id.kind == names.HNC_HRQS:  # With no Ready, `used` itself says so.
-            trouble = not_ready(self.caches, self._coverage, budget)
+            trouble = not_ready(self.state, self.coverage, budget)
             if trouble and trouble[0] in ("Registering", "Labelling"):
                 return False
-        return probed and all(i is not None and (i.usable or i.failure) for i in informers)
+        return probed and all(cache.usable or cache.failure for cache in caches)
 
     async def _survey(self, budget: Budget) -> Survey:
         quota, members = budget.quota, list(budget.members)
         shares, unbounded = [], []
         async for name in paced(members):
-            used = self.caches.ledger.account(name).used(quota)
+            used = self.ledger.account(name).used(quota)
             share = max((used.get(x.key, 0) / (x.hard or 1) for x in quota.limits), default=0)
             if share:
                 shares.append((-share, name))
             if quota.is_project:
-                allocations = (native.allocation for native in self.caches.natives.of(name))
+                allocations = (native.allocation for native in self.state.natives.of(name))
                 if missing := unbounded_keys(quota, allocations):
                     unbounded.append((name, missing))
         return Survey(
@@ -123,9 +123,9 @@ class Status(Reconciler[QuotaId]):
         )
 
     def _status(self, budget: Budget, survey: Survey) -> Json:
-        quota, caches = budget.quota, self.caches
+        quota, caches = budget.quota, self.state.caches
         # A key whose kind cannot be listed has no `used` at all, as in a ResourceQuota.
-        known = [x for x in quota.limits if x.kind is None or caches.counting[x.kind].usable]
+        known = [x for x in quota.limits if x.kind is None or caches[x.kind].usable]
 
         def used(limit: Limit) -> int:
             return budget.used.get(limit.key, 0)
@@ -138,7 +138,7 @@ class Status(Reconciler[QuotaId]):
             return status
         heaviest = []
         for name in survey.heaviest:
-            amounts = caches.ledger.account(name).used(quota)
+            amounts = self.ledger.account(name).used(quota)
             shown = {x.written: x.show(amounts[x.key]) for x in known if amounts.get(x.key)}
             if shown and name in budget.members:
                 heaviest.append({"namespace": name, "used": shown})
@@ -151,12 +151,18 @@ class Status(Reconciler[QuotaId]):
         status |= {
             "summary": ", ".join(summary),
             "namespaceCount": len(budget.members),
-            "observedGeneration": caches.manifests[quota.id]["metadata"].get("generation", 0),
-            "conditions": conditions_of(caches, self._coverage, budget, survey.unbounded_count),
+            "observedGeneration": self.state.manifests[quota.id]["metadata"].get("generation", 0),
+            "conditions": conditions_of(
+                self.state,
+                self.coverage,
+                budget,
+                survey.unbounded_count,
+                self._shell.discovery.countable,
+            ),
         }
         if ignored := sorted(
             name
-            for name, claim in caches.namespaces.ignored.items()
+            for name, claim in self.state.namespaces.ignored.items()
             if claim.parent in budget.members or InProject(claim.project or "") == quota.members
         ):
             status["excludedNamespaces"] = ignored

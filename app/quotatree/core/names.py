@@ -27,12 +27,13 @@ ENFORCEMENT = "quotatree.io/enforcement"
 DEFAULT_PROJECT_LABEL = "cpaas.io/project"
 
 ACCURATE_PARENT = "accurate.cybozu.com/parent"
-HNC_INCLUDED = "hnc.x-k8s.io/included-namespace"
 HNC_DEPTH_SUFFIX = ".tree.hnc.x-k8s.io/depth"
 HNC_SUBNAMESPACE_OF = "hnc.x-k8s.io/subnamespace-of"
 
 # The API server sends us a namespace's requests if the namespace has any of these labels.
-SELECTING_LABELS = (PARENT, ACCURATE_PARENT, HNC_INCLUDED, GOVERNED)
+SELECTING_LABELS = (PARENT, ACCURATE_PARENT, GOVERNED)
+BY_NAME_ENTRY = "named"  # How the names of the webhook entries for the rest begin.
+PROBE_REPLY = "quotatree answered its probe"
 
 MIRROR = "gke-hc-hrq"
 # ResourceQuotas that only repeat an HRQ: our mirror, and what the old controllers left behind.

@@ -9,15 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from quotatree import metrics
-from quotatree.cluster.caches import Caches
-from quotatree.cluster.lease import Lease
-from quotatree.cluster.waiting import paced
+from quotatree.cluster.pacing import paced
+from quotatree.cluster.shell import Shell
 from quotatree.controllers.identity import Identity
+from quotatree.controllers.registration import Registration
 from quotatree.controllers.status import Status
 from quotatree.core import names
 from quotatree.core.costs.quantity import ONE
-from quotatree.core.ledger.account import Budget
+from quotatree.core.ledger.budget import Budget
 from quotatree.core.quotas.quota import Quota
+from quotatree.engine.state import State
 from quotatree.monitoring.stalls import Stalls
 
 Sample = tuple[metrics.Metric, tuple[str, ...], float]
@@ -27,8 +28,9 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 @dataclass(frozen=True)
 class Exposition:
-    caches: Caches
-    lease: Lease
+    shell: Shell
+    state: State
+    registration: Registration
     identity: Identity
     status: Status
     stalls: Stalls
@@ -52,23 +54,25 @@ class Exposition:
 
     def _batches(self) -> Iterator[Iterator[Sample]]:
         yield self._process()
-        if self.lease.leading:
-            yield from map(self._quota, list(self.caches.ledger.budgets.values()))
-            yield from map(self._namespace, list(self.caches.namespaces.marks))
+        if self.shell.engine.leadership.leading:
+            yield from map(self._quota, list(self.state.ledger.budgets.values()))
+            yield from map(self._namespace, list(self.state.namespaces.marks))
 
     def _process(self) -> Iterator[Sample]:
-        yield metrics.LEADER, (), self.lease.leading
-        yield metrics.HOLDS, (), sum(1 for _ in self.caches.ledger.holds())
+        yield metrics.LEADER, (), self.shell.engine.leadership.leading
+        yield metrics.HOLDS, (), sum(1 for _ in self.state.ledger.holds())
+        yield metrics.ERRORS, (), self.shell.errors + self.state.errors
+        yield metrics.REPAIRS, (), self.registration.repairs
         yield metrics.LOOP_STALL, (), self.stalls.longest
         if self.identity.expires_at:
-            yield metrics.WEBHOOK_PRESENT, (), self.caches.webhooks.obj is not None
+            yield metrics.WEBHOOK_PRESENT, (), self.state.webhooks.value is not None
             yield metrics.CERTIFICATE_EXPIRY, (), self.identity.expires_at
-        for informer in self.caches.informers:
-            yield metrics.CACHE_AGE, (informer.kind,), time.monotonic() - informer.heard_at
-            yield metrics.CACHE_LISTS, (informer.kind,), informer.lists
+        for cache in self.state.caches.values():
+            yield metrics.CACHE_AGE, (cache.kind,), time.monotonic() - cache.heard_at
+            yield metrics.CACHE_LISTS, (cache.kind,), cache.lists
 
     def _is_counted(self, kind: str | None) -> bool:
-        return kind is None or (kind in self.caches.counting and self.caches.counting[kind].usable)
+        return kind is None or (kind in self.state.caches and self.state.caches[kind].usable)
 
     def _quota(self, budget: Budget) -> Iterator[Sample]:
         quota = budget.quota
@@ -99,11 +103,11 @@ class Exposition:
     def _name_of(self, quota: Quota) -> str:
         """During a migration an HRQ may exist in both API groups, and series must not collide."""
         twin = quota.id._replace(kind=names.HRQS)
-        collides = quota.id.kind == names.HNC_HRQS and twin in self.caches.ledger.budgets
+        collides = quota.id.kind == names.HNC_HRQS and twin in self.state.ledger.budgets
         return f"{quota.id.name}:{names.HNC_GROUP}" if collides else quota.id.name
 
     def _namespace(self, name: str) -> Iterator[Sample]:
-        ledger = self.caches.ledger
+        ledger = self.state.ledger
         sums = ledger.account(name).sums.values()
         quotas = (
             b.quota

@@ -55,3 +55,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The webhook's certificate expires in {{ $value | humanizeDuration }}."
+      - alert: QuotatreeEntriesUndone
+        expr: sum(increase(quotatree_webhook_repairs_total[10m])) > 8
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps changing quotatree's webhook entries, so some requests may not be reviewed.
+      - alert: QuotatreeInternalError
+        expr: sum(increase(quotatree_internal_errors_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: quotatree met an error in its own code, and counted its totals again. Its log has the traceback.

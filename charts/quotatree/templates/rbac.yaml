@@ -24,6 +24,10 @@ rules:
     resourceNames: [gke-hc-hrq, hrq.hnc.x-k8s.io]
     verbs: [update, delete]
   - apiGroups: [""]
+    resources: [resourcequotas/status]
+    resourceNames: [gke-hc-hrq, hrq.hnc.x-k8s.io]
+    verbs: [patch]
+  - apiGroups: [""]
     resources: [limitranges, persistentvolumeclaims, pods]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
@@ -75,7 +79,8 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [quotatree]
-    verbs: [get, update, patch]
+    # OpenShift lets only those who may delete an object change its owners.
+    verbs: [get, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,8 +1,6 @@
-"""The charges of one namespace, and the running totals of one quota."""
+"""The charges of one namespace."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -11,74 +9,49 @@ from quotatree.core.costs.scopes import Traits
 from quotatree.core.ledger.holds import Hold
 from quotatree.core.quotas.quota import Quota
 
+Sums = dict[Traits, Amounts]  # Kept apart by traits, so that any scope can be read from them.
+ObjectKey = tuple[str, str]  # Kind and name.
+
 
 class Observed(msgspec.Struct, frozen=True, gc=False):
-    """All that is kept of an observed object.
+    """All that is kept of an object that a watch has shown.
 
     It can be in no cycle, so the garbage collector is spared a pause for 150,000 of them.
     """
 
     charge: Charge
     version: int
-
-
-@dataclass(slots=True, eq=False)
-class Budget:
-    """A quota with its totals. `held` is what holds add on top of `used`."""
-
-    quota: Quota
-    used: Amounts = field(default_factory=dict)
-    held: Amounts = field(default_factory=dict)
-    members: set[str] = field(default_factory=set)
-    refusals: Counter[str] = field(default_factory=Counter)  # By "deny" and "warn".
-
-    def total(self, key: str) -> int:
-        return self.used.get(key, 0) + self.held.get(key, 0)
-
-    def post(self, amounts: Mapping[str, int], sign: int, *, used: bool) -> None:
-        totals = self.used if used else self.held
-        for key in self.quota.keys:
-            if key in amounts:
-                totals[key] = totals.get(key, 0) + sign * amounts[key]
+    uid_hash: int  # The uid itself would take three times the memory.
 
 
 class Account:
-    """One namespace's objects and holds, with sums that any scope can be read from."""
+    """One namespace's objects, holds and reserves, with running sums of them."""
 
-    __slots__ = ("entries", "holds", "sums")
+    __slots__ = ("_rescoping", "entries", "held_sums", "holds", "reserves", "sums")
 
     def __init__(self) -> None:
         self.entries: dict[str, dict[str, Observed]] = {}  # By kind, then name.
-        self.holds: dict[tuple[str, str], list[Hold[Charge]]] = {}  # By kind and name.
-        self.sums: dict[Traits, Amounts] = {}
+        self.holds: dict[ObjectKey, list[Hold[Charge]]] = {}  # The last to change comes last.
+        # A reserve is room kept for writes that an earlier leader may have admitted.
+        self.reserves: list[Charge] = []
+        self.sums: Sums = {}
+        self.held_sums: Sums = {}
+        # What an object adds while it may change scope depends on the quota, so it is not summed.
+        self._rescoping: dict[ObjectKey, None] = {}
 
     def entry(self, kind: str, name: str) -> Observed | None:
         entries = self.entries.get(kind)
         return entries.get(name) if entries else None
 
-    def post(self, charge: Charge, sign: int) -> None:
-        sums = self.sums.setdefault(charge.traits, {})
-        for key, amount in charge.amounts.items():
-            if total := sums.get(key, 0) + sign * amount:
-                sums[key] = total
-            else:
-                sums.pop(key, None)
-        if not sums:
-            del self.sums[charge.traits]
-
     def used(self, quota: Quota) -> Amounts:
         """What the observed objects cost under a quota."""
-        total: Amounts = {}
-        for traits, sums in self.sums.items():
-            if quota.covers(traits):
-                add(total, sums)
-        return total
+        return covered(quota, self.sums)
 
     def held(self, quota: Quota) -> Amounts:
-        """What holds add to `used`."""
-        total: Amounts = {}
-        for (kind, name), holds in self.holds.items():
-            add(total, excess(quota, self.entry(kind, name), holds))
+        """What holds and reserves add to `used`."""
+        total = covered(quota, self.held_sums)
+        for key in self._rescoping:
+            add(total, excess(quota, self.entry(*key), self.holds[key]))
         return total
 
     def committed(self, quota: Quota) -> Amounts:
@@ -86,19 +59,79 @@ class Account:
         add(total, self.held(quota))
         return total
 
+    def post_holds(
+        self, key: ObjectKey, entry: Observed | None, holds: Sequence[Hold[Charge]], sign: int
+    ) -> None:
+        """Add to the held sums what one object's holds add to its charge, or take it away."""
+        first = holds[0].value
+        if entry is None and len(holds) == 1:
+            post(self.held_sums, first.traits, first.amounts, sign)
+            return
+        stored = entry.charge if entry else first
+        if any(hold.value.traits != stored.traits for hold in holds):
+            if sign > 0:
+                self._rescoping[key] = None
+            else:
+                del self._rescoping[key]
+            return
+        amounts = dict(stored.amounts)
+        for hold in holds:
+            raise_to(amounts, hold.value.amounts)
+        if entry:
+            add(amounts, stored.amounts, -1)
+        post(self.held_sums, stored.traits, amounts, sign)
+
+    def recount(self) -> bool:
+        """Work out the sums from scratch, and return whether they were right."""
+        before = self.sums, self.held_sums, self._rescoping
+        self.sums, self.held_sums, self._rescoping = {}, {}, {}
+        for entries in self.entries.values():
+            for entry in entries.values():
+                post(self.sums, entry.charge.traits, entry.charge.amounts, 1)
+        for key, holds in self.holds.items():
+            self.post_holds(key, self.entry(*key), holds, 1)
+        for reserve in self.reserves:
+            post(self.held_sums, reserve.traits, reserve.amounts, 1)
+        return before == (self.sums, self.held_sums, self._rescoping)
+
+
+def post(sums: Sums, traits: Traits, amounts: Mapping[str, int], sign: int) -> None:
+    """Add amounts to sums, or take them away. No zero is kept."""
+    totals = sums.setdefault(traits, {})
+    for key, amount in amounts.items():
+        if total := totals.get(key, 0) + sign * amount:
+            totals[key] = total
+        else:
+            totals.pop(key, None)
+    if not totals:
+        del sums[traits]
+
+
+def covered(quota: Quota, sums: Sums) -> Amounts:
+    """Add up what a quota limits. The work depends on its keys, and not on what else is summed."""
+    total: Amounts = {}
+    for traits, amounts in sums.items():
+        if quota.covers(traits):
+            for key in quota.keys & amounts.keys():
+                total[key] = total.get(key, 0) + amounts[key]
+    return total
+
 
 def largest(quota: Quota, entry: Observed | None, holds: Iterable[Hold[Charge]]) -> Amounts:
     """What one object costs under a quota: the larger, key by key, of observed and held."""
-    amounts = dict(entry.charge.amounts) if entry and quota.covers(entry.charge.traits) else {}
-    for hold in holds:
-        if quota.covers(hold.value.traits):
-            raise_to(amounts, hold.value.amounts)
+    amounts: Amounts = {}
+    charges = [hold.value for hold in holds]
+    for charge in [entry.charge, *charges] if entry else charges:
+        if quota.covers(charge.traits):
+            for key in quota.keys & charge.amounts.keys():
+                amounts[key] = max(charge.amounts[key], amounts.get(key, 0))
     return amounts
 
 
 def excess(quota: Quota, entry: Observed | None, holds: list[Hold[Charge]]) -> Mapping[str, int]:
     """What one object's holds add to its observed charge."""
+    if entry is None and len(holds) == 1:
+        return holds[0].value.amounts if quota.covers(holds[0].value.traits) else {}
     amounts = largest(quota, entry, holds)
-    if entry and quota.covers(entry.charge.traits):
-        add(amounts, entry.charge.amounts, -1)
+    add(amounts, largest(quota, entry, ()), -1)
     return amounts

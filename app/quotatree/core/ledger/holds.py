@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
+from quotatree.core.costs.charge import Amounts, Charge, charge, raise_to
+from quotatree.core.costs.scopes import Traits
+
 # The API server gives a write up 34 s after it began, which is before we reviewed it.
 HOLD_SECONDS = 35.0
 
-# A ReplicaSet starts its pods in batches of 1, 2, 4... Three lets the first two through unslowed.
-_UNPROVEN_PER_OWNER = 3
+# A client that keeps trying one name makes a hold each time. Only this many are kept apart.
+_KEPT_APART = 8
+_NO_OBJECT = "*"  # No object has this uid, so a hold with it ends only when its time is up.
 
 T = TypeVar("T")
 
@@ -24,7 +28,7 @@ class Hold(Generic[T]):
     uid: str
     after: int  # The version that an update replaces, or 0 for a create.
     deadline: float
-    owner: str = ""
+    owner: str = ""  # The controller object that the write was made for, if any.
 
     def settled_by(self, uid: str, version: int) -> bool:
         """Whether this version of the object is the held write, or rules it out.
@@ -41,28 +45,16 @@ class Hold(Generic[T]):
         return (self.uid, self.after, self.value) == (other.uid, other.after, other.value)
 
 
-class Owners:
-    """Each controller's creates since the last one of them that was stored.
-
-    When another webhook refuses what we allowed, a controller tries again under a new name each
-    time. Without a bound, its dead holds would use up the tree.
-    """
-
-    def __init__(self) -> None:
-        self._unproven: dict[str, set[str]] = {}
-
-    def must_wait(self, owner: str, name: str) -> bool:
-        unproven = self._unproven.get(owner, ())
-        return len(unproven) >= _UNPROVEN_PER_OWNER and name not in unproven
-
-    def held(self, owner: str, name: str) -> None:
-        self._unproven.setdefault(owner, set()).add(name)
-
-    def landed(self, owner: str) -> None:
-        self._unproven.pop(owner, None)
-
-    def lapsed(self, owner: str, name: str) -> None:
-        unproven = self._unproven.get(owner, set())
-        unproven.discard(name)
-        if not unproven:
-            self._unproven.pop(owner, None)
+def condensed(holds: list[Hold[Charge]]) -> list[Hold[Charge]]:
+    """Merge the older of one object's many holds into holds that cost no less and last as long."""
+    if len(holds) <= 2 * _KEPT_APART:
+        return holds
+    older, newer = holds[:-_KEPT_APART], holds[-_KEPT_APART:]
+    largest: dict[Traits, Amounts] = {}
+    deadlines: dict[Traits, float] = {}
+    for hold in older:
+        traits = hold.value.traits
+        raise_to(largest.setdefault(traits, {}), hold.value.amounts)
+        deadlines[traits] = max(hold.deadline, deadlines.get(traits, hold.deadline))
+    merged = (Hold(charge(largest[t], t), _NO_OBJECT, 0, deadlines[t]) for t in largest)
+    return [*merged, *newer]

@@ -1,7 +1,7 @@
 """Where a namespace says it belongs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from quotatree.core import Json, names
 
@@ -13,6 +13,8 @@ class Placement:
     parent: str | None = None
     project: str | None = None  # Its own label. Without one, it takes its ancestors' project.
     terminating: bool = False
+    # Whether a label makes the API server send us its requests. That is no part of where it is.
+    selected: bool = field(default=True, compare=False)
 
 
 def is_namespace_name(text: str) -> bool:
@@ -26,6 +28,7 @@ def placement_of(namespace: Json, project_label: str) -> Placement:
         labels.get(names.PARENT) or _parent_by_other_tools(metadata),
         labels.get(project_label) or None,
         bool(metadata.get("deletionTimestamp")),
+        bool(selecting_labels(namespace)),
     )
 
 

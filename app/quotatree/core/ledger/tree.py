@@ -12,12 +12,12 @@ class Tree:
     def __init__(self) -> None:
         self.placed: dict[str, Placement] = {}
         self.held: dict[str, list[Hold[Placement]]] = {}
-        self._children: dict[str, set[str]] = {}  # By any observed or held edge.
+        self._children: dict[str, dict[str, None]] = {}  # By any observed or held edge.
 
     def place(self, name: str, placed: Placement | None, held: list[Hold[Placement]]) -> None:
         for parent in {option.parent for option in self.options(name)}:
             if parent:
-                self._children[parent].remove(name)
+                del self._children[parent][name]
                 if not self._children[parent]:
                     del self._children[parent]
         self.placed.pop(name, None)
@@ -28,7 +28,7 @@ class Tree:
             self.held[name] = held
         for option in self.options(name):
             if option.parent:
-                self._children.setdefault(option.parent, set()).add(name)
+                self._children.setdefault(option.parent, {})[name] = None
 
     def options(self, name: str) -> list[Placement]:
         """Every placement that the namespace has now or may have in a moment."""
@@ -49,6 +49,15 @@ class Tree:
     def project(self, name: str) -> str | None:
         placements = (self.placed.get(member) for member in self.lineage(name))
         return next((placed.project for placed in placements if placed and placed.project), None)
+
+    def follows(self, name: str, top: str) -> bool:
+        """Whether a namespace is `top`, or takes its project from it, by observed edges alone."""
+        for member in self.lineage(name):
+            if member == top:
+                return True
+            if member in self.placed and self.placed[member].project:
+                break
+        return False
 
     def possible_lineage(self, name: str) -> dict[str, str | None]:
         """The namespace and all that are or may become its ancestors, each with the one below."""

@@ -1,9 +1,10 @@
 """What a change of parent or project would do."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from quotatree.core.costs.charge import Amounts, add
-from quotatree.core.ledger.account import Budget
+from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.ledger.tree import Tree
@@ -45,30 +46,59 @@ def joiners(ledger: Ledger, name: str, new: Placement) -> dict[Budget, list[str]
     }
 
 
-def judge_join(ledger: Ledger, name: str, new: Placement) -> Verdict:
-    """Check that the ResourceQuotas which a move brings into a project fit there."""
-    verdict = Verdict()
-    for budget, namespaces in joiners(ledger, name, new).items():
+def quotas_lost_as_stored(ledger: Ledger, name: str, old: Placement, new: Placement) -> set[Budget]:
+    """Return the budgets that a move would leave if no other move were in flight."""
+
+    def over(placed: Placement) -> set[Budget]:
+        tree, parent = ledger.tree, placed.parent
+        project = placed.project or (tree.project(parent) if parent else None)
+        hrqs = ledger.hrqs_in([name, *(tree.lineage(parent) if parent else ())])
+        return {*hrqs, *ledger.project_quotas([project])}
+
+    return over(old) - over(new)
+
+
+def judge_join(
+    ledger: Ledger, joining: dict[Budget, list[str]], name: str, new: Placement
+) -> Verdict:
+    """Check that the ResourceQuotas which a move's `joiners` bring into a project fit there."""
+    verdict, tree = Verdict(), ledger.tree
+    project = new.project or (tree.project(new.parent) if new.parent else None)
+    for budget, namespaces in joining.items():
+        stored: Amounts = {}
         brought: Amounts = {}
         for namespace in namespaces:
-            add(brought, ledger.account(namespace).committed(budget.quota))
+            account = ledger.account(namespace)
+            add(brought, account.committed(budget.quota))
+            if not tree.held or tree.follows(namespace, name):
+                add(stored, account.used(budget.quota))
         growths = [
             Growth(
-                limit, brought[limit.key], budget.total(limit.key), budget.held.get(limit.key, 0)
+                limit,
+                stored.get(key, 0),
+                budget.used.get(key, 0),
+                budget.held.get(key, 0) + brought[key] - stored.get(key, 0),
             )
             for limit in budget.quota.limits
-            if brought.get(limit.key)
+            if brought.get(key := limit.key)
         ]
-        verdict.weigh(ledger, budget, growths)
+        verdict.weigh(budget, growths, certain=budget.quota.members.name == project)
     return verdict
 
 
-def bad_parent(tree: Tree, name: str, parent: str) -> str | None:
+class Objection(NamedTuple):
+    message: str
+    final: bool  # False if it rests on a change that is only held.
+
+
+def bad_parent(tree: Tree, name: str, parent: str) -> Objection | None:
     """Say why a namespace cannot take this parent, counting the changes in flight."""
     if cycle := tree.cycle_through(name, parent):
-        return f'parent "{parent}" would make a cycle: {" -> ".join(cycle)}'
+        message = f'parent "{parent}" would make a cycle: {" -> ".join(cycle)}'
+        return Objection(message, name in tree.lineage(parent))
     if any(option.terminating for option in tree.options(parent)):
-        return f'parent "{parent}" is being deleted'
+        stored = tree.placed.get(parent)
+        return Objection(f'parent "{parent}" is being deleted', bool(stored and stored.terminating))
     return None
 
 
@@ -81,7 +111,7 @@ def live_children(tree: Tree, name: str) -> Iterator[str]:
     )
 
 
-def bad_deletion(tree: Tree, name: str) -> str | None:
+def bad_deletion(tree: Tree, name: str) -> Objection | None:
     """Say why a namespace cannot be deleted: its children would drop out of their budgets."""
     children = sorted(live_children(tree, name))
     if not children:
@@ -89,7 +119,8 @@ def bad_deletion(tree: Tree, name: str) -> str | None:
     named = ", ".join(children[:_NAMED_CHILDREN])
     if len(children) > _NAMED_CHILDREN:
         named += f" and {len(children) - _NAMED_CHILDREN} more"
-    return f'namespace "{name}" still has children: {named}; delete or move them first'
+    message = f'namespace "{name}" still has children: {named}; delete or move them first'
+    return Objection(message, any(child not in tree.held for child in children))
 
 
 def stranded(ledger: Ledger, name: str) -> dict[Budget, str]:

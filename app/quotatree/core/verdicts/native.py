@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
@@ -12,7 +11,8 @@ from quotatree.core.costs.quantity import parse
 from quotatree.core.costs.scopes import scope_of
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas.quota import InTree, Quota, QuotaId, usage_limit
-from quotatree.core.verdicts.verdict import Write, figures, growths_under, held_note, must_specify
+from quotatree.core.verdicts.messages import figures, in_kubernetes_words
+from quotatree.core.verdicts.verdict import Growth, Write, growths_under, must_specify
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,58 +20,67 @@ class NativeQuota:
     enforced: Quota  # Kubernetes enforces `status.hard`, which follows `spec.hard` a moment later.
     used: Mapping[str, int]  # By the key as written.
     allocation: Charge
+    # Only a mirror or leftover has these two: its owners' uids, and its `spec.hard`.
+    owners: tuple[str, ...] = ()
+    specified: Mapping[str, int] | None = None
 
     @property
     def derived(self) -> bool:
         return self.enforced.id.name in names.DERIVED_QUOTAS
 
 
-class NativeRefusal(NamedTuple):
-    quota: NativeQuota
-    message: str
-
-
 def read_native(obj: Json) -> NativeQuota:
     metadata, status = obj["metadata"], obj.get("status") or {}
+    spec, derived = obj.get("spec") or {}, metadata["name"] in names.DERIVED_QUOTAS
     hard = sorted((status.get("hard") or {}).items())
     return NativeQuota(
         Quota(
             QuotaId(keys.RESOURCE_QUOTAS, metadata.get("namespace", ""), metadata["name"]),
             InTree(metadata.get("namespace", "")),
             tuple(usage_limit(key, parse(value)) for key, value in hard),
-            scope_of(obj.get("spec") or {}),
+            scope_of(spec),
         ),
         {key: parse(value) for key, value in (status.get("used") or {}).items()},
         charge_of(keys.RESOURCE_QUOTAS, obj),
+        tuple(owner.get("uid", "") for owner in metadata.get("ownerReferences") or ()) * derived,
+        {key: parse(value) for key, value in (spec.get("hard") or {}).items()} if derived else None,
     )
 
 
 def native_refusal(
-    ledger: Ledger, natives: Iterable[NativeQuota], write: Write
-) -> NativeRefusal | None:
-    """Foresee Kubernetes' refusal, in its words. A hold for that write would be a dead one."""
-    account = ledger.account(write.ref.namespace)
-    for native in natives:
-        quota = native.enforced
-        if not quota.covers(write.new.traits):
-            continue
-        if missing := must_specify(quota, write.unspecified):
-            return NativeRefusal(native, f"failed {quota.title}: {missing}")
-        limited = [limit.written for limit in quota.limits if limit.kind == write.ref.kind]
-        if any(key not in native.used for key in limited):
-            message = f"status unknown for {quota.title}, resources: {','.join(limited)}"
-            return NativeRefusal(native, message)
-        growths = []
-        for growth in growths_under(ledger, quota, write, account.used(quota), account.held(quota)):
-            # Its status may lag behind our holds, or still carry what has been deleted.
-            recorded = native.used[growth.limit.written]
-            growths.append(
-                growth._replace(used=recorded, held=0) if recorded >= growth.used else growth
-            )
-        if exceeded := [growth for growth in growths if growth.exceeds]:
-            message = f"exceeded {quota.title}, {figures(exceeded)}{held_note(exceeded)}"
-            return NativeRefusal(native, message)
+    native: NativeQuota, write: Write, charged: Mapping[str, int] | None = None
+) -> str | None:
+    """Foresee Kubernetes' refusal, in its words. It goes by the quota's status alone.
+
+    `charged` is what the status may have grown to since it was read, by the key in charges.
+    """
+    quota = native.enforced
+    if not quota.covers(write.new.traits):
+        return None
+    if missing := must_specify(quota, write.unspecified):
+        return f"failed {quota.title}: {missing}"
+    limited = [limit.written for limit in quota.limits if write.ref.kind == limit.kind]
+    if any(key not in native.used for key in limited):
+        return f"status unknown for {quota.title}, resources: {','.join(limited)}"
+    growths = (
+        Growth(
+            limit, more, max(native.used.get(limit.written, 0), (charged or {}).get(limit.key, 0))
+        )
+        for limit, more in write.requested(quota)
+    )
+    if exceeded := [growth for growth in growths if growth.exceeds]:
+        words = in_kubernetes_words(write.ref, quota)
+        return f"exceeded {quota.title}, {figures(exceeded)}; {words}"
     return None
+
+
+def may_fill(ledger: Ledger, native: NativeQuota, write: Write) -> bool:
+    """Whether the namespace's objects and holds, as we count them, leave the write no room."""
+    quota, account = native.enforced, ledger.account(write.ref.namespace)
+    return quota.covers(write.new.traits) and any(
+        growth.exceeds
+        for growth in growths_under(ledger, quota, write, account.used(quota), account.held(quota))
+    )
 
 
 def unbounded_keys(project: Quota, allocations: Iterable[Charge]) -> list[str]:
@@ -83,3 +92,10 @@ def unbounded_keys(project: Quota, allocations: Iterable[Charge]) -> list[str]:
         for key in allocation.amounts
     }
     return [limit.written for limit in project.limits if limit.key not in limited]
+
+
+def unbounded_warning(namespace: str, project: Quota, missing: list[str]) -> str:
+    return (
+        f'namespace "{namespace}" is unbounded in project "{project.members.name}": '
+        f"no ResourceQuota there limits {', '.join(missing)}"
+    )

@@ -1,17 +1,17 @@
-"""Whether a write fits, and the words for why it does not."""
+"""Whether a write fits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from heapq import nlargest
 from typing import NamedTuple
 
 from quotatree.core.costs.charge import Charge
-from quotatree.core.ledger.account import Budget, largest
+from quotatree.core.ledger.account import largest
+from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.holds import HOLD_SECONDS, Hold, Ref
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas.quota import Limit, Quota
 
-_NAMED_ALLOCATIONS = 3
+_NAMED_CONTAINERS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,67 +35,85 @@ class Write:
     def hold(self, now: float) -> Hold[Charge]:
         return Hold(self.new, self.uid, self.after, now + HOLD_SECONDS, self.owner)
 
+    def requested(self, quota: Quota) -> Iterator[tuple[Limit, int]]:
+        """Yield each limit of a quota that this uses more of, with how much more."""
+        old, new = self.old, self.new
+        rescoped = old and quota.is_project and old.traits != new.traits
+        before = old.amounts if old and quota.covers(old.traits) and not rescoped else {}
+        for limit in quota.limits:
+            if (more := new.amounts.get(limit.key, 0) - before.get(limit.key, 0)) > 0:
+                yield limit, more
+
 
 class Growth(NamedTuple):
-    """One limit that a write would use more of. `used + requested` is the total afterwards."""
+    """One limit that a write would use more of. The three amounts add up to the total after it."""
 
     limit: Limit
     requested: int
-    used: int
-    held: int  # The part of `used` that is only held.
+    used: int  # By stored objects.
+    held: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.used + self.held + self.requested
 
     @property
     def exceeds(self) -> bool:
-        return self.used + self.requested > self.limit.hard
+        return self.total > self.limit.hard
+
+    @property
+    def exceeds_without_holds(self) -> bool:
+        return self.requested > 0 and self.used + self.requested > self.limit.hard
 
 
 class Breach(NamedTuple):
+    """Why one budget cannot take a write."""
+
     budget: Budget
-    message: str
-    summary: str  # Short enough for a warning.
+    final: bool  # False if only holds are in the way, so that asking again may help.
+    growths: Sequence[Growth] = ()
+    unspecified: str = ""
 
 
 @dataclass(slots=True)
 class Verdict:
     breaches: list[Breach] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    fitting: list[tuple[Budget, Growth]] = field(default_factory=list)
 
     @property
-    def refusal(self) -> str | None:
-        enforced = [breach.message for breach in self.breaches if breach.budget.quota.enforcing]
-        return "; ".join(enforced) or None
+    def refusals(self) -> list[Breach]:
+        return [b for b in self.breaches if b.final and b.budget.quota.enforcing]
 
-    def add(self, breach: Breach) -> None:
-        self.breaches.append(breach)
-        if not breach.budget.quota.enforcing:
-            label = breach.budget.quota.label
-            self.warnings.append(f"{label} only warns, but would refuse this: {breach.summary}")
+    @property
+    def obstacles(self) -> list[Breach]:
+        """The breaches that keep the write out for now, or for good."""
+        return [breach for breach in self.breaches if breach.budget.quota.enforcing]
 
-    def weigh(self, ledger: Ledger, budget: Budget, growths: list[Growth]) -> None:
-        """Add a breach if any limit is exceeded, or else a warning for each one past 90%."""
-        if exceeded := [growth for growth in growths if growth.exceeds]:
-            self.add(_exceeded(ledger, budget, exceeded))
-            return
-        for limit, requested, used, _ in growths:
-            if (total := used + requested) * 10 > limit.hard * 9:
-                self.warnings.append(
-                    f"{budget.quota.label} is at {total * 100 // limit.hard}% of {limit.written} "
-                    f"({limit.show(total)} of {limit.show(limit.hard)})"
-                )
+    def weigh(self, budget: Budget, growths: Iterable[Growth], *, certain: bool = True) -> None:
+        """A budget that is not `certain` applies only if a held move lands."""
+        exceeded = []
+        for growth in growths:
+            if growth.exceeds:
+                exceeded.append(growth)
+            else:
+                self.fitting.append((budget, growth))
+        if exceeded:
+            final = [g._replace(held=0) for g in exceeded if certain and g.exceeds_without_holds]
+            self.breaches.append(Breach(budget, bool(final), final or exceeded))
 
 
 def judge(ledger: Ledger, write: Write) -> Verdict:
     """Check a write against every budget over its namespace. This changes nothing."""
     verdict = Verdict()
-    for budget in ledger.budgets_over(write.ref.namespace):
+    for budget, certain in ledger.budgets_over(write.ref.namespace).items():
         quota = budget.quota
         if not quota.covers(write.new.traits):
             continue
         if missing := must_specify(quota, write.unspecified):
-            verdict.add(Breach(budget, f"failed {quota.title}, {missing}", missing))
+            verdict.breaches.append(Breach(budget, certain, unspecified=missing))
         else:
             growths = growths_under(ledger, quota, write, budget.used, budget.held)
-            verdict.weigh(ledger, budget, list(growths))
+            verdict.weigh(budget, growths, certain=certain)
     return verdict
 
 
@@ -103,71 +121,25 @@ def growths_under(
     ledger: Ledger, quota: Quota, write: Write, used: Mapping[str, int], held: Mapping[str, int]
 ) -> Iterator[Growth]:
     """Yield the limits that a write grows, given totals that may already include its object."""
-    old = write.old
-    rescoped = old and quota.is_project and old.traits != write.new.traits
-    before = old.amounts if old and quota.covers(old.traits) and not rescoped else {}
     entry = ledger.account(write.ref.namespace).entry(write.ref.kind, write.ref.name)
     holds = ledger.holds_on(write.ref)
-    counted = largest(quota, entry, holds) if entry or holds else {}
-    for limit in quota.limits:
+    observed = largest(quota, entry, ()) if entry else {}
+    counted = largest(quota, entry, holds) if holds else observed
+    for limit, requested in write.requested(quota):
         key = limit.key
-        wanted = write.new.amounts.get(key, 0)
-        requested = wanted - before.get(key, 0)
-        if requested > 0:
-            observed = used.get(key, 0)
-            after = observed + held.get(key, 0) + max(0, wanted - counted.get(key, 0))
-            yield Growth(limit, requested, after - requested, max(0, after - requested - observed))
+        wanted, stored = write.new.amounts[key], used.get(key, 0)
+        without_holds = stored + max(0, wanted - observed.get(key, 0))
+        with_holds = stored + held.get(key, 0) + max(0, wanted - counted.get(key, 0))
+        yield Growth(limit, requested, without_holds - requested, with_holds - without_holds)
 
 
 def must_specify(quota: Quota, unspecified: Mapping[str, list[str]]) -> str | None:
     if not unspecified:
         return None
-    missing = [
-        f"{limit.written} for: {','.join(sorted(unspecified[limit.key]))}"
-        for limit in quota.limits
-        if limit.key in unspecified
-    ]
+    missing = []
+    for limit in quota.limits:
+        if containers := sorted(unspecified.get(limit.key, ())):
+            unnamed = len(containers) - _NAMED_CONTAINERS
+            rest = f" and {unnamed} more" if unnamed > 0 else ""
+            missing.append(f"{limit.written} for: {','.join(containers[:_NAMED_CONTAINERS])}{rest}")
     return f"must specify {'; '.join(missing)}" if missing else None
-
-
-def figures(growths: Sequence[Growth], used_as: str = "used") -> str:
-    """Write the amounts as Kubernetes does: `requested: cpu=1, used: cpu=2, limited: cpu=2`."""
-    return (
-        f"requested: {_listed(growths, [growth.requested for growth in growths])}, "
-        f"{used_as}: {_listed(growths, [growth.used for growth in growths])}, "
-        f"limited: {_listed(growths, [growth.limit.hard for growth in growths])}"
-    )
-
-
-def held_note(growths: Sequence[Growth]) -> str:
-    held = [growth for growth in growths if growth.held]
-    if not held:
-        return ""
-    return (
-        f" (of that, {_listed(held, [growth.held for growth in held])} is held for admitted "
-        f"requests not yet seen stored; a hold whose request failed ends after {HOLD_SECONDS:.0f}s)"
-    )
-
-
-def _listed(growths: Sequence[Growth], amounts: list[int]) -> str:
-    pairs = zip(growths, amounts, strict=True)
-    return ",".join(f"{growth.limit.written}={growth.limit.show(n)}" for growth, n in pairs)
-
-
-def _exceeded(ledger: Ledger, budget: Budget, growths: list[Growth]) -> Breach:
-    quota = budget.quota
-    summary = figures(growths, "used" if not quota.is_project else "allocated")
-    message = f"exceeded {quota.title}, {summary}{held_note(growths)}"
-    if quota.is_project:
-        allocated = {name: ledger.account(name).committed(quota) for name in budget.members}
-        for limit, *_ in growths:
-            shares = ((amounts.get(limit.key, 0), name) for name, amounts in allocated.items())
-            top = [
-                f"{name}={limit.show(n)}" for n, name in nlargest(_NAMED_ALLOCATIONS, shares) if n
-            ]
-            if top:
-                message += f"; largest allocations of {limit.written}: {', '.join(top)}"
-        message += (
-            "; to make room, lower another namespace's ResourceQuota or raise the project's cap"
-        )
-    return Breach(budget, message, summary)

@@ -1,0 +1,93 @@
+"""Turns the JSON of watched objects into what the engine takes."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from quotatree.cluster.shapes import COUNTED, MALFORMED, MANIFEST, Shape, charged_shape, version_of
+from quotatree.core import Json, names
+from quotatree.core.costs import keys, pods
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.ledger.placement import placement_of, selecting_labels
+from quotatree.core.quotas.quota import read_quota
+from quotatree.core.verdicts.native import read_native
+from quotatree.engine.objects import (
+    OWN_SECRET,
+    OWN_WEBHOOKS,
+    QUOTA_KINDS,
+    Labelled,
+    Manifested,
+    Marks,
+    Priced,
+    Stored,
+    Webhooks,
+)
+
+log = logging.getLogger(__name__)
+
+
+class Parser(NamedTuple):
+    kind: str
+    shape: Shape
+    value_of: Callable[[Json], Any]
+
+    def parse(self, raw: msgspec.Raw, *, deleted: bool = False) -> Stored[Any]:
+        """An object that cannot be read has no value, and no name if even that cannot be."""
+        try:
+            obj = (COUNTED if deleted else self.shape).decode(raw)
+            return _stored(obj, None if deleted else self.value_of(obj), deleted)
+        except MALFORMED as error:
+            # The error's text is left out, since it may quote the object.
+            fields = {"kind": self.kind, "error": type(error).__name__}
+            log.error("skipped an unreadable object", extra=fields)
+        with suppress(*MALFORMED):
+            return _stored(COUNTED.decode(raw), None, deleted)
+        return Stored("", "", "", 0, None)
+
+
+def parser_for(kind: str, project_label: str) -> Parser:
+    if kind == keys.NAMESPACES:
+        return Parser(kind, MANIFEST, lambda obj: _labelled(obj, project_label))
+    if kind == keys.RESOURCE_QUOTAS:
+        return Parser(kind, MANIFEST, read_native)
+    if quota_kind := QUOTA_KINDS.get(kind):
+        return Parser(
+            kind, MANIFEST, lambda obj: Manifested(read_quota(quota_kind, obj, project_label), obj)
+        )
+    if kind == OWN_SECRET:
+        return Parser(kind, MANIFEST, lambda obj: obj)
+    if kind == OWN_WEBHOOKS:
+        return Parser(kind, MANIFEST, _webhooks)
+
+    def priced(obj: Json) -> Priced:
+        return Priced(charge_of(kind, obj), pods.ends_at(obj) if kind == keys.PODS else None)
+
+    return Parser(kind, charged_shape(kind), priced)
+
+
+def _stored(obj: Json, value: object, deleted: bool) -> Stored[Any]:
+    metadata = obj["metadata"]
+    namespace, uid = metadata.get("namespace", ""), metadata.get("uid", "")
+    return Stored(namespace, metadata["name"], uid, version_of(obj), value, deleted)
+
+
+def _labelled(namespace: Json, project_label: str) -> Labelled:
+    labels = namespace["metadata"].get("labels") or {}
+    others = selecting_labels(namespace) - {names.GOVERNED}
+    marks = Marks(bool(others), names.GOVERNED in labels, names.HAS_CHILDREN in labels)
+    return Labelled(placement_of(namespace, project_label), marks)
+
+
+def _webhooks(config: Json) -> Webhooks:
+    by_name = (
+        name
+        for entry in config.get("webhooks") or ()
+        if entry["name"].startswith(f"{names.BY_NAME_ENTRY}.")
+        for expression in (entry.get("namespaceSelector") or {}).get("matchExpressions") or ()
+        if expression["operator"] == "In"
+        for name in expression["values"]
+    )
+    return Webhooks(config, frozenset(by_name))

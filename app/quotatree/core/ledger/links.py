@@ -1,0 +1,163 @@
+"""Which budgets are over which namespace, as quotas and the tree change."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from quotatree.core.ledger.account import Account, Sums, post
+from quotatree.core.ledger.budget import Budget
+from quotatree.core.ledger.tree import Tree
+from quotatree.core.quotas.quota import InProject, Members, Quota, QuotaId
+
+# The budgets over a namespace, nearest first, each with whether it is certain. One that is not
+# applies only if a held move lands, and carries the namespace's whole usage as `held`.
+Over = Mapping[Budget, bool]
+_Links = frozenset[tuple[Budget, bool]]
+_NOWHERE: Over = {}
+_EMPTY = Account()
+
+
+@dataclass(slots=True)
+class Touched:
+    """What has changed in a ledger since its owner last looked."""
+
+    quotas: set[QuotaId] = field(default_factory=set)  # Their use, limits or members changed.
+    namespaces: set[str] = field(default_factory=set)  # They got a first quota, or lost their last.
+
+
+class Links:
+    """The half of the ledger that knows of quotas and namespaces, and not of single objects."""
+
+    def __init__(self) -> None:
+        self.tree = Tree()
+        self.budgets: dict[QuotaId, Budget] = {}
+        self.touched = Touched()
+        self.accounts: dict[str, Account] = {}
+        self.holding: dict[str, Account] = {}  # The accounts that have holds or reserves.
+        self._over: dict[str, Over] = {}
+        self._hrqs: dict[str, list[Budget]] = {}  # By namespace.
+        self._project_quotas: dict[str, list[Budget]] = {}  # By project.
+
+    def account(self, namespace: str) -> Account:
+        return self.accounts.get(namespace, _EMPTY)
+
+    def budgets_over(self, namespace: str) -> Over:
+        return self._over.get(namespace, _NOWHERE)
+
+    def hrqs_in(self, namespaces: Iterable[str]) -> list[Budget]:
+        return [budget for name in namespaces for budget in self._hrqs.get(name, ())]
+
+    def project_quotas(self, projects: Iterable[str | None]) -> list[Budget]:
+        found = self._project_quotas
+        return [budget for name in projects for budget in found.get(name or "", ())]
+
+    def members_of(self, quota: Quota) -> set[str]:
+        """The namespaces that a quota would cover, were it in the ledger."""
+        tops = self._tops(quota.members)
+        return {n for top in tops for n in self.tree.subtree(top, same_project=quota.is_project)}
+
+    def put_quota(self, quota: Quota) -> None:
+        self.touched.quotas.add(quota.id)
+        old = self.budgets.get(quota.id)
+        if old and old.quota.same_sums(quota):
+            old.quota = quota  # These are new limits on the same sums, so nothing is counted again.
+            return
+        self.drop_quota(quota.id)
+        budget = self.budgets[quota.id] = Budget(quota)
+        if old:
+            budget.refusals = old.refusals
+        index, name = self._index(quota), quota.members.name
+        index[name] = sorted([*index.get(name, ()), budget], key=lambda other: other.quota.id)
+        self._relink_members(quota)
+
+    def drop_quota(self, quota_id: QuotaId) -> None:
+        budget = self.budgets.pop(quota_id, None)
+        if budget is None:
+            return
+        index, name = self._index(budget.quota), budget.quota.members.name
+        index[name].remove(budget)
+        if not index[name]:
+            del index[name]
+        self._relink_members(budget.quota)
+
+    def _index(self, quota: Quota) -> dict[str, list[Budget]]:
+        return self._project_quotas if quota.is_project else self._hrqs
+
+    def _tops(self, members: Members) -> list[str]:
+        """The namespaces at the top of the subtrees that make up these members."""
+        if isinstance(members, InProject):
+            return [name for name, at in self.tree.placed.items() if at.project == members.name]
+        return [members.name]
+
+    def _relink_members(self, quota: Quota) -> None:
+        self._relink([*self._tops(quota.members), *(self.tree.held if quota.is_project else ())])
+
+    def _link_afresh(self) -> None:
+        """Forget every link and total, and work them out from the accounts' sums."""
+        self._over = {}
+        for budget in self.budgets.values():
+            budget.used, budget.held, budget.members = {}, {}, set()
+        self._relink([*self._hrqs, *self.tree.placed, *self.tree.held])
+
+    def _walk(self, name: str) -> Over:
+        tree = self.tree
+        certain = self.hrqs_in(tree.lineage(name))
+        if self._project_quotas:
+            certain += self.project_quotas([tree.project(name)])
+        over = dict.fromkeys(certain, True)
+        if tree.held:
+            projects = tree.possible_projects(tree.options(name))
+            for budget in self.hrqs_in(tree.possible_lineage(name)) + self.project_quotas(projects):
+                over.setdefault(budget, False)
+        return over
+
+    def _relink(self, tops: list[str]) -> Iterable[str | None]:
+        """Work out the budgets over these subtrees again, and move their usage to match.
+
+        Namespaces that gain and lose the same budgets are summed first and moved as one.
+        Return every namespace that was looked at.
+        """
+        found: dict[str | None, Over] = {}
+        groups: dict[tuple[_Links, _Links], list[str]] = {}
+        # Siblings come in a row and share their links, so most join the group of the one before.
+        last_old = last_new = _NOWHERE
+        group: list[str] = []
+        for name in (name for top in tops if top not in found for name in self.tree.subtree(top)):
+            placed = self.tree.placed.get(name)
+            new = None
+            if placed and not (placed.project or name in self.tree.held or name in self._hrqs):
+                new = found.get(placed.parent)
+            found[name] = new = self._walk(name) if new is None else new
+            old = self._over.pop(name, _NOWHERE)
+            if new:
+                self._over[name] = new
+            if not (old and new) and (old or new):
+                self.touched.namespaces.add(name)
+            if old is not last_old or new is not last_new:
+                lost, gained = old.items() - new.items(), new.items() - old.items()
+                group = groups.setdefault((frozenset(lost), frozenset(gained)), [])
+                last_old, last_new = old, new
+            group.append(name)
+        for (lost_links, gained_links), namespaces in groups.items():
+            if lost_links or gained_links:
+                self._move(namespaces, lost_links, gained_links)
+        return found
+
+    def _move(self, namespaces: list[str], lost: _Links, gained: _Links) -> None:
+        sums: Sums = {}
+        for name in namespaces:
+            for traits, amounts in self.account(name).sums.items():
+                post(sums, traits, amounts, 1)
+        holding = [self.holding[name] for name in self.holding.keys() & namespaces]
+        for sign, links in ((-1, lost), (+1, gained)):
+            for budget, certain in links:
+                for traits, amounts in sums.items():
+                    if budget.quota.covers(traits):
+                        budget.post(amounts, sign, used=certain)
+                for account in holding:
+                    budget.post(account.held(budget.quota), sign, used=False)
+                if certain and sign > 0:
+                    budget.members.update(namespaces)
+                elif certain:
+                    budget.members.difference_update(namespaces)
+                budget.postings += 1
+                self.touched.quotas.add(budget.quota.id)

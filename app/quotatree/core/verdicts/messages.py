@@ -1,0 +1,86 @@
+"""The words of refusals, delays and warnings."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from heapq import nlargest
+
+from quotatree.core.ledger.holds import HOLD_SECONDS, Ref
+from quotatree.core.ledger.totals import Ledger
+from quotatree.core.quotas.quota import Quota
+from quotatree.core.verdicts.verdict import Breach, Growth, Verdict
+
+# A message names only this many, so that it stays short enough to read.
+_NAMED_QUOTAS, _NAMED_KEYS, _NAMED_ALLOCATIONS = 2, 6, 3
+
+
+def explanation(ledger: Ledger, ref: Ref, breaches: Sequence[Breach]) -> str:
+    """Say why a write does not fit, beginning with the nearest quota."""
+    named = breaches[:_NAMED_QUOTAS]
+    parts = [_sentence(ledger, breach) for breach in named]
+    if unnamed := len(breaches) - len(named):
+        parts.append(f"and {unnamed} more quota(s) further up")
+    if full := next((breach for breach in breaches if breach.growths), None):
+        parts.append(in_kubernetes_words(ref, full.budget.quota))
+    return "; ".join(parts)
+
+
+def in_kubernetes_words(ref: Ref, quota: Quota) -> str:
+    """Workflow engines queue a step, instead of failing it, only if they find these words."""
+    return f"{ref.kind} {json.dumps(ref.name)} is forbidden: exceeded quota: {quota.id.name}"
+
+
+def summary(breach: Breach) -> str:
+    """Say it briefly enough for a warning or an Event."""
+    used_as = "allocated" if breach.budget.quota.is_project else "used"
+    return breach.unspecified or figures(breach.growths, used_as)
+
+
+def warnings(verdict: Verdict) -> Iterator[str]:
+    """Tell of the warn-only quotas that an admitted write breaches, and of limits past 90%."""
+    for breach in verdict.breaches:
+        yield f"{breach.budget.quota.label} only warns, but would refuse this: {summary(breach)}"
+    for budget, growth in verdict.fitting:
+        limit, total = growth.limit, growth.total
+        if total * 10 > limit.hard * 9 and not any(b.budget is budget for b in verdict.breaches):
+            yield (
+                f"{budget.quota.label} is at {total * 100 // limit.hard}% of {limit.written} "
+                f"({limit.show(total)} of {limit.show(limit.hard)})"
+            )
+
+
+def figures(growths: Sequence[Growth], used_as: str = "used") -> str:
+    """Write the amounts as Kubernetes does: `requested: cpu=1, used: cpu=2, limited: cpu=2`."""
+    return (
+        f"requested: {_listed(growths, lambda growth: growth.requested)}, "
+        f"{used_as}: {_listed(growths, lambda growth: growth.used + growth.held)}, "
+        f"limited: {_listed(growths, lambda growth: growth.limit.hard)}"
+    )
+
+
+def _listed(growths: Sequence[Growth], amount: Callable[[Growth], int]) -> str:
+    return ",".join(f"{g.limit.written}={g.limit.show(amount(g))}" for g in growths[:_NAMED_KEYS])
+
+
+def _sentence(ledger: Ledger, breach: Breach) -> str:
+    quota = breach.budget.quota
+    if breach.unspecified:
+        return f"failed {quota.title}, {breach.unspecified}"
+    message = f"exceeded {quota.title}, {summary(breach)}"
+    if held := [growth for growth in breach.growths if growth.held]:
+        return (
+            f"{message} (of that, {_listed(held, lambda growth: growth.held)} is held for admitted "
+            f"requests not yet seen stored; try again, for a hold ends within {HOLD_SECONDS:.0f}s)"
+        )
+    return message + "".join(_ways_out(ledger, breach)) if quota.is_project else message
+
+
+def _ways_out(ledger: Ledger, breach: Breach) -> Iterator[str]:
+    budget = breach.budget
+    allocated = {name: ledger.account(name).used(budget.quota) for name in budget.members}
+    for growth in breach.growths[:_NAMED_KEYS]:
+        limit = growth.limit
+        shares = ((amounts.get(limit.key, 0), name) for name, amounts in allocated.items())
+        top = [f"{name}={limit.show(n)}" for n, name in nlargest(_NAMED_ALLOCATIONS, shares) if n]
+        if top:
+            yield f"; largest allocations of {limit.written}: {', '.join(top)}"
+    yield "; to make room, lower another namespace's ResourceQuota or raise the project's cap"
