@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 IMAGE ?= quotatree:0.1.0
 ENGINE ?= docker
 
-.PHONY: demo test lint test-1.30 image test-image bench docs pins
+.PHONY: demo test lint simulate test-1.30 image test-image bench docs pins
 
 demo: $(VENV)/.demo  ## Show quotatree at work on a throwaway control plane
 	$(BIN)/quotatree demo $(ARGS)
@@ -18,6 +18,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint Dockerfile
+
+simulate: $(VENV)/.dev  ## Try the engine under fresh seeded faults; ARGS="--minutes 20" or "--seed N"
+	PYTHONHASHSEED=0 $(BIN)/python -m tests.simulator $(ARGS)
 
 test-1.30: $(VENV)/.dev  ## The tests, on the oldest Kubernetes that we support
 	$(BIN)/pytest --kubernetes=1.30.3 $(ARGS)

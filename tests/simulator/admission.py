@@ -1,0 +1,106 @@
+"""The API server's handling of a write: our webhook and a policy side by side, then storage."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from quotatree.admission import namespaces, usage
+from quotatree.admission.review import Request as Review
+from quotatree.core import names
+from quotatree.core.costs import keys
+from quotatree.engine.calls import Relayed
+from quotatree.engine.questions import Answer
+
+CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
+_WEBHOOK_SECONDS, _REQUEST_SECONDS = 15, 34
+
+
+@dataclass(eq=False)
+class Request:
+    kind: str
+    obj: dict
+    old: dict | None = None
+    user: str = "tenant"
+    dry_run: bool = False
+    began: float = 0
+    code: int | None = None  # Set once the request is over. 201 means stored.
+    message: str = ""
+    when_done: list = field(default_factory=list)
+
+    def __post_init__(self):
+        metadata = self.obj["metadata"]
+        self.key = metadata.get("namespace", ""), metadata["name"]
+        review = {
+            "uid": "review",
+            "resource": {"resource": self.kind},
+            "operation": "UPDATE" if self.old else "CREATE",
+            "namespace": self.key[0],
+            "dryRun": self.dry_run,
+            "userInfo": {"username": self.user},
+            "object": self.obj,
+            "oldObject": self.old,
+        }
+        parsed = msgspec.json.decode(msgspec.json.encode(review), type=Review)
+        if self.kind == keys.NAMESPACES:
+            self.question = namespaces.read_change(parsed, names.DEFAULT_PROJECT_LABEL)
+        else:
+            self.question = usage.read_question(parsed)
+
+    def conflicts(self, etcd):
+        """Whether it can never be stored, because the version that it replaces is gone."""
+        return self.old is not None and etcd.get(self.kind, self.key) is not self.old
+
+
+class Admission:
+    def __init__(self, world):
+        self._world, self._clock, self._rng = world, world.clock, world.rng
+        self.policies = {}  # By namespace: "refuses", "loses", or the longest delay in seconds.
+
+    def submit(self, request, replica=None):
+        request.began = self._clock.now
+        policy = self.policies.get(request.key[0] or request.key[1], 0.004)
+        slowest = 0.004 if isinstance(policy, str) else policy
+        policy_ends = self._clock.now + self._rng.uniform(slowest / 2, slowest)
+
+        def answered(outcome):
+            while isinstance(outcome, Relayed):
+                outcome = outcome.body
+            if request.code or self._clock.now > request.began + _WEBHOOK_SECONDS:
+                return
+            request.answered = True
+            if not isinstance(outcome, Answer):
+                self._end(request, 500)
+            elif outcome.status:
+                self._end(request, outcome.status["code"], outcome.status["message"])
+            elif isinstance(policy, str):
+                self._end(request, 400 if policy == "refuses" else 504)
+            else:
+                self._clock.after(policy_ends - self._clock.now + 0.002, self._store, request)
+
+        request.answered = False
+        serving = [each for each in self._world.replicas if each.alive and not each.stopping]
+        if replica or serving:
+            self._clock.after(0.001, (replica or self._rng.choice(serving)).ask, request, answered)
+        self._clock.after(_WEBHOOK_SECONDS, lambda: request.answered or self._end(request, 500))
+        return request
+
+    def _store(self, request):
+        etcd = self._world.etcd
+        taken = request.old is None and etcd.get(request.kind, request.key)
+        if self._clock.now > request.began + _REQUEST_SECONDS:
+            self._end(request, 504)
+        elif taken or request.conflicts(etcd):
+            self._end(request, 409)
+        else:
+            if not request.dry_run:
+                self._world.checker.storing(request)
+                etcd.put(request.kind, request.obj)
+            self._end(request, 201)
+
+    def _end(self, request, code, message=""):
+        if request.code is None:
+            request.code, request.message = code, message
+            self._world.codes[code] += 1
+            self._world.trace("ended", request.kind, request.key, code, message)
+            for work in request.when_done:
+                work()

@@ -1,0 +1,209 @@
+"""What must hold in every run."""
+
+from quotatree.core.costs import keys
+from quotatree.core.quotas.quota import QuotaId
+from quotatree.engine.cache import STALE_AFTER
+from quotatree.engine.objects import QUOTA_KINDS
+from quotatree.engine.questions import Answer
+from tests.simulator import oracle
+from tests.simulator.oracle import HRQS, PROJECT_QUOTAS
+from tests.simulator.replica import LONGEST_LAG
+
+ROOMY = ("roomy", "trial")  # No write to these namespaces may be refused or delayed.
+# A watch's last sign of life may itself have been late, and a list takes a few seconds.
+_STALEST = STALE_AFTER + LONGEST_LAG + 8
+
+
+class ViolationError(AssertionError):
+    pass
+
+
+class Checker:
+    def __init__(self, world):
+        self._world, self._etcd = world, world.etcd
+        self._admitted = {}  # Requests that were allowed, and may not be over.
+        self._deciding = {}  # Those that a replica holds and has not answered yet.
+        self._unlimited = set()  # The uids of writes that no quota counted when they were admitted.
+
+    def _require(self, condition, promise, *details):
+        if not condition:
+            raise ViolationError(f"at {self._world.clock.now:.3f}s, {promise}: {details}")
+
+    def _known(self, replica, kind):
+        """The stored versions that a replica's cache has, as etcd recorded them."""
+        store = replica.engine.state.caches[kind].store
+        return {key: self._etcd.by_version[store.version(key)] for key in store.stored()}
+
+    def _caps(self, replica, kind):
+        found = self._known(replica, HRQS if kind == keys.PODS else PROJECT_QUOTAS)
+        return oracle.caps(found.values(), self._world.clock.now)
+
+    def _in_flight(self, replica, kind):
+        self._admitted = {r: None for r in self._admitted if r.code is None}
+        own = [request for request, _ in replica.reviews.values()]
+        pending = [r for r in own if self._deciding.get(r) is replica]
+        return [
+            request
+            for request in [*self._admitted, *pending]
+            if request.kind == kind and not request.conflicts(self._etcd)
+        ]
+
+    # 1. No admitted write takes a total past its cap.
+
+    def deciding(self, replica, ref, hold):
+        """All that is stored, with all that may still be, fits the caps that the replica knows."""
+        etcd = self._etcd
+        request = next(
+            request
+            for request, _ in replica.reviews.values()
+            if (request.kind, request.key) == (ref.kind, ref[1:])
+            and request.obj["metadata"]["uid"] == hold.uid
+            and (getattr(request.question, "write", request.question).new == hold.value)
+            and getattr(request.question, "write", request.question).after == hold.after
+        )
+        self._deciding[request] = replica
+        others = [each for each in self._world.replicas if each is not replica]
+        self._require(not any(each.leading for each in others), "two replicas decide")
+        if request.conflicts(etcd):
+            return
+        self._require_fresh(replica)
+        namespaces = etcd.all(keys.NAMESPACES)
+        if request.kind == keys.NAMESPACES:
+            if request.old or request.key not in namespaces:
+                self._check_move(replica, request, namespaces)
+            return
+        if request.kind == keys.PODS and not any(
+            keys.PODS in budget.quota.kinds
+            for budget in replica.engine.state.ledger.budgets_over(ref[1])
+        ):
+            self._unlimited.add(hold.uid)
+        for cap in self._caps(replica, request.kind):
+            grows = cap.cost(request.obj) > (cap.cost(request.old) if request.old else 0)
+            if cap.enforcing and grows and cap.covers(request.key[0], namespaces):
+                self._require_room(replica, cap, namespaces, request)
+
+    def _check_move(self, replica, request, namespaces):
+        after = namespaces | {request.key: request.obj}
+        objects = self._etcd.all(keys.RESOURCE_QUOTAS)
+        for cap in self._caps(replica, keys.RESOURCE_QUOTAS):
+            joining = {
+                key: obj
+                for key, obj in objects.items()
+                if cap.covers(key[0], after) and not cap.covers(key[0], namespaces)
+            }
+            # What brings nothing to a project adds nothing, even if that is over its cap.
+            if cap.enforcing and any(map(cap.cost, joining.values())):
+                self._require_room(replica, cap, after, request)
+
+    def _require_room(self, replica, cap, namespaces, request):
+        position = replica.engine.state.caches[cap.kind].position
+        objects = {
+            key: found.obj
+            for key, found in self._etcd.objects[cap.kind].items()
+            if found.version <= position or found.stored.uid not in self._unlimited
+        }
+        flying = [
+            (each.key, each.obj)
+            for each in self._in_flight(replica, cap.kind)
+            if each.obj["metadata"]["uid"] not in self._unlimited or each is request
+        ]
+        total = cap.total(objects, namespaces, flying)
+        self._require(total <= cap.hard, "a cap can be passed", str(cap), total, request.key)
+
+    def _require_fresh(self, replica):
+        now = self._world.clock.now
+        for kind in (HRQS, PROJECT_QUOTAS, keys.NAMESPACES):
+            position = replica.engine.state.caches[kind].position
+            unseen = (event.at for event in self._etcd.history[kind] if event.version > position)
+            self._require(next(unseen, now) > now - _STALEST, "a stale cache decides", kind)
+
+    def storing(self, request):
+        """With no edit or move for so long that all have seen it, a total stays within its cap."""
+        etcd, now = self._etcd, self._world.clock.now
+        if request.kind == keys.NAMESPACES:
+            return
+        kind = HRQS if request.kind == keys.PODS else PROJECT_QUOTAS
+        changes = (etcd.history[each][-1:] for each in (kind, keys.NAMESPACES))
+        if any(0 < event.at > now - _STALEST - 50 for last in changes for event in last):
+            return
+        namespaces, before = etcd.all(keys.NAMESPACES), etcd.all(request.kind)
+        for cap in oracle.caps(etcd.all(kind).values(), now):
+            total = cap.total(before | {request.key: request.obj}, namespaces)
+            within = total <= max(cap.hard, cap.total(before, namespaces))
+            self._require(within or not cap.enforcing, "a cap was passed", str(cap), total)
+
+    # 2. Every 403 was true of the stored objects, and a roomy cap refuses nothing.
+
+    def answered(self, replica, request, outcome):
+        self._deciding.pop(request, None)
+        if not isinstance(outcome, Answer):
+            return
+        if outcome.status is None:
+            if not request.dry_run:
+                self._admitted[request] = None
+                if request.kind not in replica.engine.state.caches:
+                    self._unlimited.add(request.obj["metadata"]["uid"])
+            return
+        code, message = outcome.status["code"], outcome.status["message"]
+        if request.key[0] in ROOMY and code in (403, 429):
+            blind = replica.engine.holding.blindness and self._world.may_be_blind
+            self._require(code == 429 and blind, "a roomy cap refused", message)
+        if code == 403:
+            self._require(self._is_true(replica, request, message), "a 403 was false", message)
+
+    def _is_true(self, replica, request, message):
+        namespaces, key = self._known(replica, keys.NAMESPACES), request.key
+        if request.kind == keys.NAMESPACES:
+            after = namespaces | {key: request.obj}
+            if "cycle" in message:
+                parent = request.obj["metadata"]["labels"]["quotatree.io/parent"]
+                return key[1] in oracle.lineage(parent, namespaces)
+            objects = self._known(replica, keys.RESOURCE_QUOTAS)
+            caps = self._caps(replica, keys.RESOURCE_QUOTAS)
+            return any(cap.enforcing and cap.total(objects, after) > cap.hard for cap in caps)
+        if request.kind == keys.PODS:
+            objects = self._etcd.as_of(keys.PODS, replica.engine.state.caches[keys.PODS].position)
+        else:
+            objects = self._known(replica, request.kind)
+        return any(
+            cap.enforcing
+            and cap.covers(key[0], namespaces)
+            and cap.total(objects, namespaces, [(key, request.obj)]) > cap.hard
+            for cap in self._caps(replica, request.kind)
+        )
+
+    # 3. Once faults stop, no hold remains and totals equal a fresh count.
+
+    def settled(self):
+        etcd, world = self._etcd, self._world
+        self._require(sum(each.leading for each in world.replicas) == 1, "one replica leads")
+        namespaces = etcd.all(keys.NAMESPACES)
+        for replica in world.replicas:
+            engine, ledger = replica.engine, replica.engine.state.ledger
+            left = [*ledger.holds(), *engine.holding.reserves, engine.holding.blindness]
+            self._require(left == [None], "a hold remains", left)
+            for kind in (HRQS, PROJECT_QUOTAS):
+                self._require(self._known(replica, kind) == etcd.all(kind), "quotas differ")
+                for cap in oracle.caps(etcd.all(kind).values(), world.clock.now):
+                    name = cap.quota["metadata"]["name"]
+                    budget = ledger.budgets[QuotaId(QUOTA_KINDS[kind], cap.home or "", name)]
+                    limit = next(x for x in budget.quota.limits if x.written == cap.key)
+                    totals = budget.used.get(limit.key, 0), budget.held.get(limit.key, 0)
+                    fresh = 1000 * cap.total(etcd.all(cap.kind), namespaces)
+                    self._require(totals == (fresh, 0), "a total is wrong", str(cap), totals, fresh)
+
+    def fits(self, request):
+        etcd = self._etcd
+        namespaces, objects = etcd.all(keys.NAMESPACES), etcd.all(request.kind)
+        quotas = etcd.all(HRQS if request.kind == keys.PODS else PROJECT_QUOTAS).values()
+        return all(
+            cap.total(objects | {request.key: request.obj}, namespaces) <= cap.hard
+            for cap in oracle.caps(quotas, self._world.clock.now)
+            if cap.enforcing and cap.cost(request.obj) and cap.covers(request.key[0], namespaces)
+        )
+
+    def calmly_answered(self, request, fits):
+        expected = 201 if fits else 403
+        self._require(
+            request.code == expected, "a calm verdict is wrong", request.code, request.obj
+        )

@@ -1,0 +1,240 @@
+"""One seeded run: tenants and faults for some minutes, then calm."""
+
+from unittest import mock
+
+from quotatree.core.costs import keys
+from quotatree.engine import record, recorder
+from tests.simulator.admission import Request
+from tests.simulator.checker import ROOMY, ViolationError
+from tests.simulator.oracle import HRQS, PROJECT_QUOTAS
+from tests.simulator.replica import LONGEST_LAG
+from tests.simulator.world import World
+
+_TREE = {"org": None, "a": "org", "b": "org", "c": "a", "other": None, "d": "other", "free": None}
+_WATCHED = (keys.PODS, keys.PODS, keys.NAMESPACES, keys.RESOURCE_QUOTAS, HRQS, PROJECT_QUOTAS)
+_STORMY_SECONDS = 150
+_CALM_SECONDS = 170  # Time for a stale cache, a takeover, a late write and a recount, in a row.
+
+
+def run(seed):
+    """Return the world after a run, or raise what went wrong, with the end of its trace."""
+    world = World(seed)
+    # Tiny limits make a few holds stand for the thousands that would fill a real record.
+    named, characters = world.rng.choice([(500, 32768)] * 3 + [(3, 32768), (500, 600), (3, 450)])
+    world.may_be_blind = characters < 32768
+    with (
+        mock.patch.object(recorder, "_MOST_NAMED", named),
+        mock.patch.object(record, "MAX_CHARACTERS", characters),
+    ):
+        try:
+            Story(world).tell()
+        except ViolationError as error:
+            error.world = world
+            raise
+    return world
+
+
+class Story:
+    def __init__(self, world):
+        self._world, self._rng, self._clock, self._etcd = world, world.rng, world.clock, world.etcd
+        self._stormy = True
+        self._scale = self._rng.choice([8, 30, 120])  # Allowances only come with larger caps.
+
+    def tell(self):
+        world, rng = self._world, self._rng
+        for name, parent in _TREE.items():
+            world.put_namespace(name, parent, "shop" if name == "org" else None)
+        for name in ("org", "a", "other"):
+            self._set_hrq(name)
+        self._set_project_quota()
+        for name in ROOMY:
+            world.put_namespace(name)
+        world.put_hrq("roomy", {"pods": 10**6, "cpu": 10**6})
+        world.put_hrq("trial", {"pods": 2}, warn=True)
+        world.start()
+        tenants = [self._create] * 6 + [self._burst, self._deploy, self._grow, self._allocate] * 2
+        tenants += [self._delete] * 6
+        changes = [self._move, self._add_namespace, self._edit_quota]
+        faults = [self._policy, self._policy, self._watch_fault, self._relist, self._crash]
+        faults += [self._hand_over, self._freeze, self._network_fault, self._delete_lease]
+        # Each run leaves some things out, so that what remains can go on undisturbed for longer.
+        self._repeat(tenants, rng.choice([0.15, 0.4]))
+        self._repeat([each for each in changes if rng.random() < 0.6], rng.choice([2, 10]))
+        self._repeat([each for each in faults if rng.random() < 0.6], rng.choice([2, 5, 12]))
+        self._clock.run(_STORMY_SECONDS)
+        self._stormy = False
+        self._clock.run(_CALM_SECONDS)
+        world.checker.settled()
+        for _ in range(12):
+            request = world.pod(self._namespace(), rng.choice([1, 2, 5]))
+            fits = world.checker.fits(request)
+            world.finish(request)
+            world.checker.calmly_answered(request, fits)
+            self._clock.run(0.1)
+
+    def _repeat(self, choices, mean_pause):
+        if choices and self._stormy:
+            action = self._rng.choice(choices)
+            action()
+            self._clock.after(
+                self._rng.expovariate(1 / mean_pause), self._repeat, choices, mean_pause
+            )
+
+    def _for_a_while(self, undo, longest=40):
+        left = _STORMY_SECONDS + 1 - self._clock.now
+        self._clock.after(min(left, self._rng.uniform(0.5, longest)), undo)
+
+    def _namespace(self, *, movable=False):
+        found = [name for _, name in self._etcd.objects[keys.NAMESPACES]]
+        return self._rng.choice([name for name in found if not (movable and name in ROOMY)])
+
+    def _stored(self, kind):
+        found = list(self._etcd.all(kind).items())
+        return self._rng.choice(found) if found else (None, None)
+
+    # What tenants do
+
+    def _pod_spec(self):
+        return {"activeDeadlineSeconds": 60} if self._rng.random() < 0.2 else {}
+
+    def _create(self, namespace=None):
+        rng = self._rng
+        name = rng.choice([None, None, None, "same"])
+        cpu = rng.choice([1, 1, 1, 2, 5])
+        request = self._world.pod(namespace or self._namespace(), cpu, name, **self._pod_spec())
+        self._world.submit(request)
+
+    def _burst(self):
+        namespace = self._namespace()
+        for _ in range(self._rng.randint(2, 12)):
+            self._clock.after(self._rng.uniform(0, 0.2), self._create, namespace)
+
+    def _deploy(self):
+        self._world.deploy(self._namespace(), self._rng.randint(1, 8), tries=5, **self._pod_spec())
+
+    def _grow(self):
+        _, old = self._stored(keys.PODS)
+        if old:
+            resized = self._world.pod("a", self._rng.randint(1, 5), **self._pod_spec()).obj["spec"]
+            self._world.submit(Request(keys.PODS, old | {"spec": old["spec"] | resized}, old))
+
+    def _allocate(self):
+        cpu, name = self._rng.randint(0, 6), self._rng.choice("xy")
+        request = self._world.resource_quota(self._namespace(movable=True), cpu, name)
+        if old := self._etcd.get(request.kind, request.key):
+            request = Request(request.kind, old | {"spec": request.obj["spec"]}, old)
+        self._world.submit(request)
+
+    def _delete(self):
+        kind = self._rng.choice([keys.PODS] * 9 + [keys.RESOURCE_QUOTAS])
+        for _ in range(self._rng.randint(1, 8) if kind == keys.PODS else 1):
+            if key := self._stored(kind)[0]:
+                self._world.trace("deleted", kind, key)
+                self._etcd.delete(kind, key)
+
+    # What administrators do
+
+    def _placed(self, name):
+        parent = self._rng.choice([None, *(self._namespace(movable=True) for _ in range(3))])
+        return self._world.namespace(name, parent, self._rng.choice([None, None, "shop", "else"]))
+
+    def _move(self):
+        old = self._etcd.get(keys.NAMESPACES, ("", self._namespace(movable=True)))
+        labels = self._placed("")["metadata"]["labels"]
+        new = old | {"metadata": old["metadata"] | {"labels": labels}}
+        self._world.submit(Request(keys.NAMESPACES, new, old))
+
+    def _add_namespace(self):
+        name = f"new-{self._rng.randint(0, 4)}"
+        request = Request(keys.NAMESPACES, self._placed(name))
+        request.when_done.append(lambda: request.code == 201 and self._create(name))
+        self._world.submit(request)
+
+    def _set_hrq(self, namespace):
+        rng, scale = self._rng, self._scale
+        hard = {
+            key: rng.randint(scale // 4, scale) * times for key, times in (("pods", 1), ("cpu", 2))
+        }
+        hard.pop(rng.choice([None, None, "pods", "cpu"]), None)
+        scopes = ["Terminating"] if rng.random() < 0.15 else []
+        self._world.put_hrq(namespace, hard, scopes=scopes, warn=rng.random() < 0.15)
+
+    def _set_project_quota(self):
+        hard = {"cpu": self._rng.randint(4, self._scale)}
+        self._world.put_project_quota("shop", hard, warn=self._rng.random() < 0.15)
+
+    def _edit_quota(self):
+        namespace, chance = self._namespace(movable=True), self._rng.random()
+        self._world.trace("edits a quota", namespace)
+        if chance < 0.2:
+            self._set_project_quota()
+        elif chance < 0.35 and self._etcd.get(HRQS, (namespace, "limits")):
+            self._etcd.delete(HRQS, (namespace, "limits"))
+        else:
+            self._set_hrq(namespace)
+
+    # Faults
+
+    def _victim(self, fault):
+        world = self._world
+        leader = world.leader if self._rng.random() < 0.6 else None
+        replica = leader or (self._rng.choice(world.replicas) if world.replicas else None)
+        world.trace(fault, replica and replica.address)
+        return replica
+
+    def _policy(self):
+        policies = self._world.admission.policies
+        everywhere = [name for _, name in self._etcd.objects[keys.NAMESPACES]]
+        policy = self._rng.choice(["refuses", "loses", 2.5, 12, 36])
+        for name in self._rng.choice([everywhere, [self._namespace()]]):
+            policies[name] = policy
+            self._for_a_while(lambda name=name: policies.pop(name, None))
+
+    def _watch_fault(self):
+        if replica := self._victim("breaks a watch of"):
+            kind = self._rng.choice(_WATCHED)
+            fault = self._rng.choice([0.3, 3, LONGEST_LAG, "silent", "silent", "error", "refused"])
+            replica.watch_faults[kind] = fault
+            self._world.trace(kind, fault)
+            self._for_a_while(
+                lambda: replica.watch_faults.pop(kind, None), self._rng.choice([30, 200])
+            )
+
+    def _relist(self):
+        if replica := self._victim("forces a relist on"):
+            replica.break_watches(self._rng.choice(_WATCHED))
+
+    def _replace(self):
+        if sum(not replica.stopping for replica in self._world.replicas) < 2:
+            self._world.add_replica()
+
+    def _crash(self):
+        everyone = self._rng.random() < 0.25
+        for replica in list(self._world.replicas) if everyone else [self._victim("kills")]:
+            if replica:
+                self._world.kill(replica)
+                self._for_a_while(self._replace, 8)
+
+    def _hand_over(self):
+        if replica := self._victim("stops"):
+            self._world.stop(replica)
+            self._replace()
+
+    def _freeze(self):
+        if (replica := self._victim("freezes")) and replica.frozen is None:
+            replica.frozen = []
+            self._for_a_while(replica.thaw, 15)
+
+    def _network_fault(self):
+        if replica := self._victim("disturbs the network of"):
+            faults = [("cut_off", True, False), ("loses_replies", True, False)]
+            field, bad, good = self._rng.choice(
+                [*faults, ("slowness", self._rng.choice([0.3, 2]), 0.01)]
+            )
+            setattr(replica, field, bad)
+            self._for_a_while(lambda: setattr(replica, field, good), 20)
+
+    def _delete_lease(self):
+        if self._rng.random() < 0.3:
+            self._world.trace("deletes the Lease")
+            self._etcd.lease, self._world.may_be_blind = None, True
