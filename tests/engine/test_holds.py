@@ -1,0 +1,47 @@
+"""Holds delay, and the retries of refused workloads leave room for others."""
+
+from collections import Counter
+
+import pytest
+
+
+@pytest.mark.parametrize(("policy", "lag"), [(0.004, 0), (2.5, 0), (0.004, 3), (2.5, 3)])
+def test_a_healthy_workload_fills_a_tight_cap_with_no_failure(world, cap, policy, lag):
+    cap({"pods": 100})
+    world.admission.policies["a"] = policy
+    world.leader.watch_faults["pods"] = lag
+    made = world.deploy("a", 100)
+    world.clock.run(30)
+    assert Counter(request.code for request in made) == {201: 100}
+
+
+@pytest.mark.parametrize("homes", ["a", "aaaa", "abab"])
+def test_refused_workloads_leave_room(world, cap, homes):
+    cap({"cpu": 10})
+    world.admission.policies = dict.fromkeys(homes, "refuses")
+    for home in homes:
+        world.deploy(home, 20, cpu=5 if len(homes) == 1 else 1, tries=16)
+    for _ in range(20):
+        world.clock.run(5)
+        request = world.pod("org")
+        assert world.finish(request) == {201: 1}
+        world.etcd.delete("pods", request.key)
+
+
+def test_a_controller_is_not_kept_waiting_and_anyone_else_is(world, cap):
+    cap({"pods": 1})
+    world.admission.policies["a"] = "refuses"
+    world.finish(world.pod("a"))
+    for owner, least, most in (("web", 0, 0.2), (None, 2.9, 3.1)):
+        began = world.clock.now
+        assert world.finish(world.pod("b", owner=owner)) == {429: 1}
+        assert least < world.clock.now - began < most
+
+
+def test_endless_tries_of_one_name_keep_few_holds(world, cap):
+    cap({"cpu": 10})
+    world.admission.policies["a"] = "refuses"
+    assert world.finish(*(world.pod("a", n % 5 + 1, "same") for n in range(100))) == {400: 100}
+    ledger = world.leader.engine.state.ledger
+    assert len(list(ledger.holds())) <= 16
+    assert [budget.held for budget in ledger.budgets.values()] == [{"requests.cpu": 5000}]
