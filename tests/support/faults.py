@@ -3,13 +3,34 @@
 import asyncio
 import json
 import ssl
-from collections import Counter
+import time
+from collections import Counter, deque
 
 import aiohttp
 from aiohttp import web
 
 from quotatree.sandbox.process import free_port
 from quotatree.sandbox.proxy import Background
+
+_FAILURE = {"kind": "Status", "status": "Failure", "reason": "InternalError", "code": 500}
+
+
+class _Lagging:
+    """Gives out each piece of a stream once it is `seconds()` old."""
+
+    def __init__(self, stream, seconds):
+        self._stream, self._seconds, self._pieces = stream, seconds, deque()
+
+    def read_nowait(self):
+        now, due = time.monotonic(), b""
+        if data := self._stream.read_nowait():
+            self._pieces.append((now, data))
+        while self._pieces and now - self._pieces[0][0] >= self._seconds():
+            due += self._pieces.popleft()[1]
+        return due
+
+    def at_eof(self):
+        return not self._pieces and self._stream.at_eof()
 
 
 class FaultProxy:
@@ -20,6 +41,12 @@ class FaultProxy:
         self.url = f"https://127.0.0.1:{self._port}"
         self.delayed = set()  # Watch events wait, and so does the end of the watch.
         self.gone = set()  # The next watch gets a 410.
+        self.erroring = set()  # Every new watch gets a 200, and then only an ERROR with code 500.
+        self.lag = {}  # The seconds by which a resource's watch events come late.
+        self.first_page = {}  # How many objects the first page of a resource's list holds.
+        self.slow_reads = set()  # One object is read at once, but the answer waits.
+        self.late_answers = Counter()  # How many such answers have had to wait, by resource.
+        self.slow_writes = set()  # They wait before they reach the API server.
         self.slow_lists = set()
         self.slow_later_pages = set()
         self.failing = set()
@@ -76,15 +103,27 @@ class FaultProxy:
         if watch and resource in self.gone:
             self.gone.remove(resource)
             return web.Response(text=json.dumps({"type": "ERROR", "object": {"code": 410}}) + "\n")
+        if watch and resource in self.erroring:
+            return web.Response(text=json.dumps({"type": "ERROR", "object": _FAILURE}) + "\n")
+        while request.method != "GET" and resource in self.slow_writes:
+            await asyncio.sleep(0.02)
         headers = {
             k: v for k, v in request.headers.items() if k.lower() not in ("host", "content-length")
         }
         url, body = self._plane.url + request.path_qs, await request.read()
+        if whole_list and resource in self.first_page and not request.query.get("continue"):
+            url = self._plane.url + str(
+                request.rel_url.update_query(limit=self.first_page[resource])
+            )
         async with self._session.request(
             request.method, url, headers=headers, data=body
         ) as upstream:
             if watch and upstream.status == 200:
                 return await self._stream(request, upstream, resource)
+            if request.method == "GET" and not whole_list and resource in self.slow_reads:
+                self.late_answers[resource] += 1
+                while resource in self.slow_reads:
+                    await asyncio.sleep(0.02)
             return web.Response(
                 status=upstream.status, body=await upstream.read(), content_type="application/json"
             )
@@ -92,11 +131,12 @@ class FaultProxy:
     async def _stream(self, request, upstream, resource):
         response, cuts = web.StreamResponse(), self._cuts[resource]
         await response.prepare(request)
+        events = _Lagging(upstream.content, lambda: self.lag.get(resource, 0))
         while cuts == self._cuts[resource]:
             if not self.cut_off and resource not in self.delayed:
-                if data := upstream.content.read_nowait() or self.injected.pop(resource, b""):
+                if data := events.read_nowait() or self.injected.pop(resource, b""):
                     await response.write(data)
-                elif upstream.content.at_eof():
+                elif events.at_eof():
                     return response
             await asyncio.sleep(0.005)
         await response.write(b'{"type":"ADD')

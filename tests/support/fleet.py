@@ -46,6 +46,24 @@ class Fleet:
         """Send it no new connections, as a Service does once a pod is not ready."""
         self.front.backends = [port for port in self.front.backends if port != replica.port]
 
+    def crash(self, *replicas):
+        """Kill them, so that they pass nothing on."""
+        for replica in replicas:
+            replica.process.kill()
+            self.take_out(replica)
+
+    def retire(self, replica):
+        """Stop it as a rollout does. It needs `--shutdown-seconds` to answer in the meantime."""
+        replica.process.popen.terminate()
+        eventually(lambda: replica.get("/readyz"), None)
+        self.take_out(replica)
+        assert replica.process.popen.wait(30) == 0  # The kubelet allows 30 s.
+
+    def next_leader(self):
+        """Wait until a replica leads, and return it."""
+        eventually(lambda: self.leader() is not None)
+        return self.leader()
+
     def stop_all(self):
         for replica in self.replicas:
             if replica.process.popen.poll() is None:

@@ -1,0 +1,71 @@
+"""Pods as Kubernetes' controllers make them, and their removal after a test."""
+
+from contextlib import contextmanager
+
+from tests.support import manifests as m
+from tests.support.api import at_once, eventually, ok
+
+REPLICA_SET_CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
+
+
+class Owner:
+    """Creates pods of one owner as the ReplicaSet controller does, but never tries again."""
+
+    def __init__(self, api, namespace):
+        self._api, self._namespace = api, namespace
+        # A ConfigMap, because a real ReplicaSet would delete the pods that it did not ask for.
+        owner = api.make(m.config_map(), namespace)["metadata"]
+        self._reference = {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "name": owner["name"],
+            "uid": owner["uid"],
+            "controller": True,
+        }
+
+    def create(self, requests=None):
+        pod = m.pod(requests=requests)
+        pod["metadata"]["ownerReferences"] = [self._reference]
+        return self._api.http.post(
+            f"/api/v1/namespaces/{self._namespace}/pods",
+            json=pod,
+            headers={"Impersonate-User": REPLICA_SET_CONTROLLER},
+        )
+
+    def burst(self, count, writers=32):
+        return at_once(lambda _: self.create(), range(count), writers)
+
+
+def count(api, plural, *namespaces):
+    """Count the stored objects of a core resource, without fetching them."""
+    pages = [
+        ok(api.http.get(f"/api/v1/namespaces/{namespace}/{plural}", params={"limit": 1}))
+        for namespace in namespaces
+    ]
+    return sum(len(p["items"]) + p["metadata"].get("remainingItemCount", 0) for p in pages)
+
+
+def failed_creates(api, namespace):
+    path, query = f"/api/v1/namespaces/{namespace}/events", {"fieldSelector": "reason=FailedCreate"}
+    return [event["message"] for event in ok(api.http.get(path, params=query))["items"]]
+
+
+@contextmanager
+def removing_workloads(api):
+    """At the end, delete the workloads and pods of every namespace that was made meanwhile."""
+
+    def namespaces():
+        return {namespace["metadata"]["name"] for namespace in api.list("namespaces")}
+
+    def empty(namespace):
+        for group, plural in (("apps", "deployments"), ("apps", "replicasets"), ("batch", "jobs")):
+            path = f"/apis/{group}/v1/namespaces/{namespace}/{plural}"
+            ok(api.http.delete(path, params={"propagationPolicy": "Background"}))
+        # This may run out of time among thousands of pods, so the count decides.
+        api.http.delete(f"/api/v1/namespaces/{namespace}/pods", timeout=None)
+        return count(api, "pods", namespace)
+
+    before = namespaces()
+    yield
+    for namespace in namespaces() - before:
+        eventually(lambda namespace=namespace: empty(namespace), 0, seconds=120)
