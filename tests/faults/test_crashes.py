@@ -24,7 +24,10 @@ def cap_filled_by_writes_in_flight(admin, policy, leader):
     """Run the block while a policy delays a whole cap's writes. Then no further one may pass."""
 
     def allowed():
-        return metric(leader, "quotatree_decisions_total", endpoint="usage", verdict="allowed")
+        return sum(
+            metric(leader, "quotatree_decisions_total", endpoint="usage", verdict=verdict)
+            for verdict in ("allowed", "warned")
+        )
 
     quota, _, a, b = admin.tree({"configmaps": str(CAP)})
     rule, before = policy.review(a, "configmaps", delay=POLICY_SECONDS), allowed()

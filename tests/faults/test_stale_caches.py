@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from quotatree.core import names
 from tests.support import manifests as m
-from tests.support.api import at_once, codes, eventually, ok, refusal
+from tests.support.api import at_once, codes, eventually, ok, path_of, refusal
 from tests.support.faults import FaultProxy
 from tests.support.fleet import metric
 
@@ -30,13 +30,13 @@ def test_headers_and_errors_do_not_keep_a_cache_current(fleet, admin, plane):
         silent.delayed.add(HRQS)
         failing.erroring.add(HRQS)
         for proxy in (silent, failing):
-            proxy.slow_lists.add(HRQS)  # A fresh list would be evidence.
+            proxy.slow_paths.add(path_of(m.hrq({}), named=False))  # A list would be evidence.
             proxy.cut(HRQS)
         ok(admin.set_hard(quota, {"configmaps": "0"}))
         eventually(ready, [], STALE_SECONDS)
         assert set(create_ten()) <= {500, 503}
 
-        for fault in (silent.delayed, failing.erroring, silent.slow_lists, failing.slow_lists):
+        for fault in (silent.delayed, failing.erroring, silent.slow_paths, failing.slow_paths):
             fault.clear()
         eventually(ready, list(replicas), STALE_SECONDS)
         fleet.next_leader()

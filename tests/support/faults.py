@@ -47,6 +47,7 @@ class FaultProxy:
         self.slow_reads = set()  # One object is read at once, but the answer waits.
         self.late_answers = Counter()  # How many such answers have had to wait, by resource.
         self.slow_writes = set()  # They wait before they reach the API server.
+        self.slow_paths = set()  # Lists at these paths wait. Two groups can share a resource name.
         self.slow_lists = set()
         self.slow_later_pages = set()
         self.failing = set()
@@ -95,6 +96,8 @@ class FaultProxy:
         self.seen["watch" if watch else "list" if whole_list else request.method, resource] += 1
         slow = self.slow_later_pages if request.query.get("continue") else self.slow_lists
         while self.cut_off or (whole_list and resource in slow):
+            await asyncio.sleep(0.02)
+        while not watch and request.path in self.slow_paths:
             await asyncio.sleep(0.02)
         if resource in self.failing:
             return web.json_response({"message": "the list fails"}, status=500)

@@ -23,17 +23,20 @@ class Owner:
             "controller": True,
         }
 
-    def create(self, requests=None):
+    def pod(self, requests=None):
         pod = m.pod(requests=requests)
         pod["metadata"]["ownerReferences"] = [self._reference]
+        return pod
+
+    def create(self, requests=None):
         return self._api.http.post(
             f"/api/v1/namespaces/{self._namespace}/pods",
-            json=pod,
+            json=self.pod(requests),
             headers={"Impersonate-User": REPLICA_SET_CONTROLLER},
         )
 
-    def burst(self, count, writers=32):
-        return at_once(lambda _: self.create(), range(count), writers)
+    def burst(self, count):
+        return at_once(lambda _: self.create(), range(count), 32)
 
 
 def count(api, plural, *namespaces):
