@@ -32,7 +32,7 @@ def test_a_wide_sidecar_before_many_init_containers_costs_no_more_than_its_size(
 
     quota, _, a = admin.tree({"pods": "10"}, children=1)
     ordinary = cpu_seconds_to_create_and_edit(wide_pod(sidecar=False))
-    # Work that grows with the product of the two numbers takes some fifty times as much.
+    # The factor allows for noise. Work that grows as the product of the two numbers is far over.
     assert cpu_seconds_to_create_and_edit(wide_pod(sidecar=True)) < 5 * ordinary
 
 
