@@ -178,5 +178,5 @@ class Rig:
 async def rig(programs: Path, controllers: Sequence[str] = ("*",)) -> AsyncIterator[Rig]:
     with ControlPlane(programs, controllers) as plane:
         release.install(plane)
-        async with Client(connect(plane.kubeconfig), connections=0) as client:
+        async with Client(await connect(plane.kubeconfig), connections=0) as client:
             yield Rig(plane, client)

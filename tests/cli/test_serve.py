@@ -1,5 +1,6 @@
 """Bad settings or an unreachable cluster give one clear line."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -39,6 +40,33 @@ def complaint(plane, *flags):
 )
 def test_bad_settings(plane, flag, said):
     assert said in complaint(plane, flag)
+
+
+def plugin(script):
+    version = "client.authentication.k8s.io/v1"
+    return {"exec": {"apiVersion": version, "command": "sh", "args": ["-c", script]}}
+
+
+@pytest.mark.parametrize(
+    ("section", "entry", "said"),
+    [
+        ("user", plugin("echo s3cret >&2; exit 1"), "its credential plugin failed"),
+        ("user", plugin("echo s3cret"), "its credential plugin failed"),
+        ("user", {"token": "s3cret\nmore"}, "Unauthorized"),
+        ("user", {"token": "s3cret", "client-certificate": "/nowhere"}, "names is missing"),
+        ("user", {"client-certificate-data": "s3cretAA"}, "a certificate or key is not valid"),
+        ("cluster", {"token": "s3cret"}, "it names no server"),
+        ("context", {"cluster": "s3cret"}, "not a valid kubeconfig"),
+    ],
+)
+def test_a_bad_kubeconfig_is_not_quoted(plane, section, entry, said):
+    path = plane.write_kubeconfig("bad", "s3cret")
+    config = json.loads(path.read_text())
+    config[f"{section}s"][0][section] = entry
+    path.write_text(json.dumps(config))
+    line = complaint(plane, f"--kubeconfig={path}")
+    assert said in line
+    assert "s3cret" not in line
 
 
 def test_a_cluster_that_will_not_do(plane):

@@ -1,4 +1,4 @@
-"""Requests to the API server, as plain JSON."""
+"""Requests to the API server, as plain JSON: kubernetes-asyncio's models cost too much to build."""
 
 import asyncio
 import math
@@ -17,6 +17,12 @@ JSON = "application/json"
 _TIMEOUT = 10.0  # Leaves a review that needs one read time to answer within its own 15 s.
 _CONNECTIONS = 32  # A burst of live reads queues here and not at the API server.
 _TRIES_WHEN_THROTTLED = 4
+_HEADERS = {
+    "Accept": JSON,
+    "Accept-Encoding": "identity",
+    "Content-Type": JSON,
+    "User-Agent": "quotatree",
+}
 
 Query = Mapping[str, str]
 
@@ -25,17 +31,13 @@ class Client:
     def __init__(self, connection: Connection, connections: int = _CONNECTIONS) -> None:
         """`connections` bounds how many requests run at once; 0 is no bound."""
         self._connection = connection
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=connection.tls, limit=connections),
-            timeout=aiohttp.ClientTimeout(),
-            headers={"User-Agent": "quotatree", "Accept-Encoding": "identity"},
-        )
+        self._transport = connection.transport(connections)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._transport.close()
 
     @asynccontextmanager
     async def open(
@@ -48,19 +50,19 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Send a request, and raise ApiError for any failure, also while the body is read."""
         connection = self._connection
-        sent = {"Accept": JSON, "Content-Type": JSON, **(headers or {})}
+        sent = {**_HEADERS, **(headers or {})}
         try:
-            if token := connection.token().strip():
-                sent["Authorization"] = f"Bearer {token}"
-            async with self._session.request(
+            if authorization := await connection.authorization():
+                sent["Authorization"] = authorization
+            response = await self._transport.request(
                 method,
                 connection.server + path,
-                params=query,
+                query_params=dict(query or {}),
                 headers=sent,
-                data=None if body is None else msgspec.json.encode(body),
-                server_hostname=connection.server_name,
-                allow_redirects=False,
-            ) as response:
+                body=msgspec.to_builtins(body),
+                _preload_content=False,
+            )
+            async with response:
                 if response.status >= 400:
                     raise ApiError(response.status, await _message_of(response))
                 yield response
