@@ -65,7 +65,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 async def _serve(settings: Settings) -> None:
-    connection = connect(settings.kubeconfig)
+    connection = await connect(settings.kubeconfig)
     # Watches and the Lease have their own connections, and never queue behind live reads.
     async with Client(connection) as client, Client(connection, connections=0) as unqueued:
         await _check_installed(client, settings)
