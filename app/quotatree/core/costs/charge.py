@@ -22,7 +22,8 @@ _shared: WeakValueDictionary[object, Charge] = WeakValueDictionary()
 
 
 def charge(amounts: Mapping[str, int], traits: Traits) -> Charge:
-    identity = (frozenset(amounts.items()), traits)
+    keys = sorted(amounts)
+    identity = (*keys, *map(amounts.get, keys), traits)
     found = _shared.get(identity)
     if found is None:
         found = _shared[identity] = Charge(amounts, traits)

@@ -1,12 +1,12 @@
-"""The keys of `spec.hard`: which mean the same, and which kind of object each one counts.
+"""The keys of `spec.hard`: which mean the same, and which kinds of object each one counts.
 
 A *kind* is named as in a `count/` key: `pods`, `jobs.batch`.
 """
 
 import re
-from functools import lru_cache
 
 from quotatree.core.costs import quantity
+from quotatree.core.costs.rules import DEFAULT_RULES, IMPLICIT_PREFIX, Rules
 
 PODS = "pods"
 SERVICES = "services"
@@ -29,6 +29,7 @@ _BARE_COUNTS = (
     "secrets",
     "replicationcontrollers",
 )
+_VOLUME_SUFFIXES = (f"{STORAGE_CLASS}requests.storage", f"{STORAGE_CLASS}{VOLUME_CLAIMS}")
 _SERVICE_KEYS = ("services.nodeports", "services.loadbalancers")
 _POD_KEYS = (PODS, *(f"{side}.{name}" for side in ("requests", "limits") for name in COMPUTE))
 WHOLE_NUMBERS = frozenset({PODS, *_BARE_COUNTS, *_SERVICE_KEYS})
@@ -67,7 +68,9 @@ def is_extended(name: str) -> bool:
 
 def canonical(key: str) -> str:
     """Return the one spelling that charges use for a key and its aliases."""
-    if key in COMPUTE or (key.startswith("hugepages-") and "/" not in key):
+    if "/" in key:
+        return key
+    if key in COMPUTE or key.startswith("hugepages-"):
         return f"requests.{key}"
     return f"count/{key}" if key in _BARE_COUNTS else key
 
@@ -77,26 +80,27 @@ def allocation(key: str) -> str:
     return f"hard:{canonical(key)}"
 
 
-@lru_cache(maxsize=4096)
-def kind_counted_by(key: str) -> str | None:
-    """Return the kind whose objects are charged under a key, or None if none ever is."""
+def kinds_counted_by(key: str, rules: Rules = DEFAULT_RULES) -> tuple[str, ...]:
+    """Return the kinds whose objects are charged under a key. There may be none."""
     key = canonical(key)
     if key.startswith("count/"):
         kind = key.removeprefix("count/")
-        return None if kind in NEVER_COUNTED else kind
+        return () if kind in NEVER_COUNTED else (kind,)
+    if key in rules.claim_keys:
+        return (PODS, DEVICE_CLAIMS)
     if key in _SERVICE_KEYS:
-        return SERVICES
-    if key == "requests.storage" or key.endswith(
-        (f"{STORAGE_CLASS}requests.storage", f"{STORAGE_CLASS}{VOLUME_CLAIMS}")
-    ):
-        return VOLUME_CLAIMS
+        return (SERVICES,)
+    if key == "requests.storage" or key.endswith(_VOLUME_SUFFIXES):
+        return (VOLUME_CLAIMS,)
     if key.endswith(DEVICE_CLASS):
-        return DEVICE_CLAIMS
-    if key in _POD_KEYS or key.startswith("requests.hugepages-"):
-        return PODS
-    if key.startswith("requests.") and is_extended(key.removeprefix("requests.")):
-        return PODS
-    return None
+        return (DEVICE_CLAIMS,)
+    if key.startswith("requests."):
+        name = key.removeprefix("requests.")
+        if is_extended(name) or name.startswith("hugepages-"):
+            return (PODS,)
+        if rules.pods_name_classes and name.startswith(IMPLICIT_PREFIX):
+            return (PODS,)
+    return (PODS,) if key in _POD_KEYS else ()
 
 
 def render(key: str, amount: int) -> str:

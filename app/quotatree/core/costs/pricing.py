@@ -1,30 +1,26 @@
 """What an object of any kind costs."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
-from quotatree.core.costs.charge import Amounts, Charge, add, charge, raise_to
+from quotatree.core.costs.charge import Charge, charge
+from quotatree.core.costs.devices import claim_charge
 from quotatree.core.costs.pods import pod_charge
 from quotatree.core.costs.quantity import ONE, parse
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.costs.scopes import ATTRIBUTES_CLASS, Traits, scope_of
 
-_ALL_DEVICES = 32  # A claim can be given at most this many, so mode All is charged that.
 STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
-def charge_of(kind: str, obj: Json) -> Charge:
+def charge_of(kind: str, obj: Json, rules: Rules = DEFAULT_RULES) -> Charge:
+    """Price an object by itself. `devices` says when a ResourceClaim costs less beside a pod."""
     priced = PRICED.get(kind)
-    return priced(obj) if priced else _counted(kind)
+    return priced(obj, rules) if priced else charge({f"count/{kind}": ONE}, Traits(kind))
 
 
-@lru_cache(maxsize=1024)
-def _counted(kind: str) -> Charge:
-    return charge({f"count/{kind}": ONE}, Traits(kind))
-
-
-def _service(service: Json) -> Charge:
+def _service(service: Json, _: Rules) -> Charge:
     spec = service.get("spec") or {}
     ports = spec.get("ports") or []
     amounts = {"count/services": ONE}
@@ -37,7 +33,7 @@ def _service(service: Json) -> Charge:
     return charge(amounts, Traits(keys.SERVICES))
 
 
-def _volume_claim(claim: Json) -> Charge:
+def _volume_claim(claim: Json, _: Rules) -> Charge:
     spec, status = claim.get("spec") or {}, claim.get("status") or {}
     requested = ((spec.get("resources") or {}).get("requests") or {}).get("storage")
     allocated = (status.get("allocatedResources") or {}).get("storage")
@@ -56,35 +52,23 @@ def _volume_claim(claim: Json) -> Charge:
     return charge(amounts, Traits(keys.VOLUME_CLAIMS, facts))
 
 
-def _device_claim(claim: Json) -> Charge:
-    amounts = {f"count/{keys.DEVICE_CLAIMS}": ONE}
-    for request in ((claim.get("spec") or {}).get("devices") or {}).get("requests") or ():
-        worst: Amounts = {}
-        # In v1beta1 the fields of `exactly` stand in the request itself.
-        for option in request.get("firstAvailable") or [request.get("exactly") or request]:
-            by_mode = {"ExactCount": int(option.get("count", 1)), "All": _ALL_DEVICES}
-            devices = by_mode.get(option.get("allocationMode", "ExactCount"), 0)
-            raise_to(worst, {f"{option.get('deviceClassName')}{keys.DEVICE_CLASS}": devices * ONE})
-        add(amounts, worst)
-    return charge(amounts, Traits(keys.DEVICE_CLAIMS))
-
-
-def _resource_quota(quota: Json) -> Charge:
+def _resource_quota(quota: Json, _: Rules) -> Charge:
     """A ResourceQuota is one object to a tree, and its `spec.hard` to a project."""
     spec = quota.get("spec") or {}
     amounts = {f"count/{keys.RESOURCE_QUOTAS}": ONE}
     if quota["metadata"].get("name") not in names.DERIVED_QUOTAS:
         for written, value in (spec.get("hard") or {}).items():
             key, amount = keys.allocation(written), parse(value)
-            amounts[key] = min(amount, amounts.get(key, amount))
+            if key not in amounts or amount < amounts[key]:
+                amounts[key] = amount
     return charge(amounts, Traits(keys.RESOURCE_QUOTAS, scope=scope_of(spec)))
 
 
 # Kinds that cost more than their count. All others can be watched as metadata.
-PRICED: dict[str, Callable[[Json], Charge]] = {
+PRICED: dict[str, Callable[[Json, Rules], Charge]] = {
     keys.PODS: pod_charge,
     keys.SERVICES: _service,
     keys.VOLUME_CLAIMS: _volume_claim,
-    keys.DEVICE_CLAIMS: _device_claim,
+    keys.DEVICE_CLAIMS: claim_charge,
     keys.RESOURCE_QUOTAS: _resource_quota,
 }

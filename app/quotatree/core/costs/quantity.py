@@ -1,7 +1,6 @@
 """Kubernetes quantities as integers of thousandths, the precision that quotas round up to."""
 
 import re
-from functools import lru_cache
 
 ONE = 1000
 
@@ -14,9 +13,19 @@ _KEPT_DIGITS = 160  # Covers CEILING plus the 60 decimal places that a binary su
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 _DECIMAL_SUFFIX = {power: suffix for suffix, power in _DECIMAL.items()}
+# No part gives characters back, so a long string that fails is still read once.
 _FORM = re.compile(
-    r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?)0*([0-9]{1,18}))"
+    r"([+-]?)([0-9]*+)(?:\.([0-9]*+))?(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?)([0-9]++))"
 )
+_MAX_POWER_DIGITS = 18
+
+# The API server writes most quantities as digits and one of these. Each has a unit and a cap.
+_SHORT = 32
+_UNITS: dict[str, tuple[int, int]] = {
+    **{suffix: (10 ** (power + 3), CEILING) for suffix, power in _DECIMAL.items() if power >= -3},
+    **{f"e{power}": (10 ** (power + 3), CEILING) for power in range(-3, _MAX_DIGITS, 3)},
+    **{suffix: (ONE << bits, _MAX_BINARY) for suffix, bits in _BINARY.items()},
+}
 
 
 class QuantityError(ValueError):
@@ -30,7 +39,13 @@ class QuantityError(ValueError):
 def parse(value: object) -> int:
     """Return a JSON string or number in thousandths, rounded away from zero."""
     if isinstance(value, str):
-        return _parse_short(value) if len(value) < 32 else _parse(value)
+        if len(value) < _SHORT:
+            suffix = value.lstrip("0123456789")
+            if suffix != value and suffix in _UNITS:
+                unit, cap = _UNITS[suffix]
+                amount = int(value.removesuffix(suffix)) * unit
+                return amount if amount < cap else cap
+        return _parse(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _parse(repr(value))
     if value is None:
@@ -44,11 +59,12 @@ def _parse(text: str) -> int:
     if not text or not match:
         raise QuantityError(text)
     sign, whole, fraction, suffix, power_sign, power = match.groups(default="")
-    exponent = int(power_sign + power) if power else _DECIMAL.get(suffix, 0)
+    if len(power.lstrip("0")) > _MAX_POWER_DIGITS:
+        raise QuantityError(text)
+    exponent = int(power_sign + power[-_MAX_POWER_DIGITS:]) if power else _DECIMAL.get(suffix, 0)
     if not whole and not fraction and (suffix in ("Pi", "Ei") or exponent < -9):
-        raise QuantityError(
-            text
-        )  # The API server reads other digitless forms, such as `m`, as zero.
+        # The API server reads other digitless forms, such as `m`, as zero.
+        raise QuantityError(text)
     digits = (whole + fraction).lstrip("0")
     exponent += 3 - len(fraction)
     if len(digits) > _KEPT_DIGITS:
@@ -61,9 +77,6 @@ def _parse(text: str) -> int:
         amount = -(-amount // 10 ** min(-exponent, 2 * _KEPT_DIGITS))
     amount = min(amount, _MAX_BINARY if suffix in _BINARY else CEILING)
     return -amount if sign == "-" else amount
-
-
-_parse_short = lru_cache(maxsize=4096)(_parse)
 
 
 def render(amount: int, *, binary: bool = False) -> str:

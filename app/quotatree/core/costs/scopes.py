@@ -1,6 +1,5 @@
 """Which objects a quota's `scopes` and `scopeSelector` take in."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from quotatree.core import Json
@@ -41,32 +40,57 @@ class Traits(NamedTuple):
 def scope_of(spec: Json) -> Scope:
     """Read both ways to write a scope into one form, so that equal scopes compare equal."""
     expressions = (spec.get("scopeSelector") or {}).get("matchExpressions") or ()
-    return frozenset(Requirement(name) for name in spec.get("scopes") or ()) | frozenset(
+    if not expressions and not spec.get("scopes"):
+        return UNSCOPED
+    return frozenset(map(Requirement, set(spec.get("scopes") or ()))) | frozenset(
         Requirement(e.get("scopeName", ""), e.get("operator", ""), frozenset(e.get("values") or ()))
         for e in expressions
     )
 
 
-@lru_cache(maxsize=4096)
-def matches(scope: Scope, traits: Traits) -> bool:
-    return all(_meets(requirement, traits) for requirement in scope)
+class Matcher:
+    """A scope, arranged so that its size does not slow the test of an object."""
+
+    def __init__(self, scope: Scope) -> None:
+        by_name: dict[str, list[Requirement]] = {}
+        for requirement in scope:
+            by_name.setdefault(requirement.name, []).append(requirement)
+        self._kinds = {KIND_OF_SCOPE.get(name) for name in by_name}
+        self._tests = {n: _ClassTest(each) for n, each in by_name.items() if n in KIND_OF_SCOPE}
+
+    def matches(self, traits: Traits) -> bool:
+        if self._kinds and self._kinds != {traits.kind}:
+            return False
+        for name, test in self._tests.items():
+            if not test.passes({value for fact, value in traits.facts if fact == name}):
+                return False
+        return True
 
 
-def _meets(requirement: Requirement, traits: Traits) -> bool:
-    if KIND_OF_SCOPE.get(requirement.name) != traits.kind:
-        return False
-    classes = {value for name, value in traits.facts if name == requirement.name}
-    match requirement.operator:
-        case "Exists":
-            return bool(classes)
-        case "DoesNotExist":
-            return not classes
-        case "In":
-            return bool(classes & requirement.values)
-        case "NotIn":
-            # A claim that is changing class has several, and one outside the list is enough.
-            return not classes or bool(classes - requirement.values)
-    return False
+class _ClassTest:
+    """Every requirement on one scope name."""
+
+    def __init__(self, requirements: list[Requirement]) -> None:
+        operators = {requirement.operator for requirement in requirements}
+        self._passes_without = operators <= {"DoesNotExist", "NotIn"}
+        self._may_pass_with = operators <= {"Exists", "In", "NotIn"}
+        self._ins = [each.values for each in requirements if each.operator == "In"]
+        self._not_ins = [each.values for each in requirements if each.operator == "NotIn"]
+        self._in_all = frozenset.intersection(*self._ins) if self._ins else None
+        self._barred = frozenset[str]().union(*self._not_ins)
+
+    def passes(self, classes: set[str]) -> bool:
+        if not classes:
+            return self._passes_without
+        if not self._may_pass_with:
+            return False
+        if len(classes) == 1:
+            listed = self._in_all is None or classes <= self._in_all
+            return listed and not classes <= self._barred
+        # A claim that is changing class has several, and any of them can meet each requirement.
+        return not (
+            any(map(classes.isdisjoint, self._ins)) or any(map(classes.issubset, self._not_ins))
+        )
 
 
 def describe(scope: Scope) -> list[str]:

@@ -1,0 +1,129 @@
+"""A pod's requests or limits at its most demanding moment.
+
+A tenant chooses how many containers and resources a pod has, so each amount is looked at a fixed
+number of times, however many others there are.
+"""
+
+from collections.abc import Callable
+
+from quotatree.core import Json
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Amounts, raise_to
+from quotatree.core.costs.quantity import parse
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
+
+_NOTHING: Json = {}
+_COMPUTE = frozenset(keys.COMPUTE)
+
+
+def pod_total(spec: Json, status: Json, side: str, rules: Rules = DEFAULT_RULES) -> Amounts:
+    """Sum a pod's `requests`, or those of its `limits` that a quota can count."""
+    reported = {
+        entry.get("name", ""): entry
+        for field in ("containerStatuses", "initContainerStatuses")
+        for entry in status.get(field) or ()
+    }
+    if not reported and not _resize_is_infeasible(status):
+        total = _peak(spec, side, stated)
+    elif rules.resizes_by_sums:
+        total = _largest_sum(spec, side, reported, _resize_is_infeasible(status))
+    else:
+        total = _sum_of_largest(spec, side, reported, _resize_is_infeasible(status))
+    for name, value in pod_level(spec, side).items():
+        total[name] = parse(value)
+    for name, value in (spec.get("overhead") or _NOTHING).items():
+        if side == "requests" or total.get(name):
+            total[name] = total.get(name, 0) + parse(value)
+    return total
+
+
+def stated(holder: Json, side: str) -> Json:
+    """Return the `requests` or `limits` of a container, a container's status or a pod's spec."""
+    return (holder.get("resources") or _NOTHING).get(side) or _NOTHING
+
+
+def pod_level(spec: Json, side: str) -> Json:
+    return {name: value for name, value in stated(spec, side).items() if is_pod_level(name)}
+
+
+def is_pod_level(name: str) -> bool:
+    """Whether a pod may state a resource for itself, in place of its containers' sum."""
+    return name in ("cpu", "memory") or name.startswith("hugepages-")
+
+
+def _peak(spec: Json, side: str, amounts_of: Callable[[Json, str], Json]) -> Amounts:
+    """Return the larger of what runs in the end, and each init container beside earlier sidecars.
+
+    Sidecars never stop, so an init container can raise the peak only of resources that it names.
+    """
+    running: Amounts = {}
+    starting: Amounts = {}
+    for field in ("initContainers", "containers"):
+        for container in spec.get(field) or ():
+            if not (amounts := amounts_of(container, side)):
+                continue
+            stays = field == "containers" or container.get("restartPolicy") == "Always"
+            for name in amounts if side == "requests" else amounts.keys() & _COMPUTE:
+                amount = running.get(name, 0) + parse(amounts[name])
+                if stays:
+                    running[name] = amount
+                elif amount > starting.get(name, -1):
+                    starting[name] = amount
+    raise_to(running, starting)
+    return running
+
+
+def _sum_of_largest(spec: Json, side: str, reported: Json, infeasible: bool) -> Amounts:
+    """Up to 1.36, each running container costs the most of its spec, allocation and use."""
+    one_off = {
+        container.get("name", "")
+        for container in spec.get("initContainers") or ()
+        if container.get("restartPolicy") != "Always"
+    }
+
+    def largest(container: Json, side: str) -> Json:
+        name, wanted = container.get("name", ""), stated(container, side)
+        entry = reported.get(name)
+        if entry is None or entry.get("resources") is None or name in one_off:
+            return wanted
+        most = _larger(stated(entry, side), _NOTHING if infeasible else wanted)
+        return _larger(most, entry.get("allocatedResources")) if side == "requests" else most
+
+    return _peak(spec, side, largest)
+
+
+def _larger(one: Json, other: Json | None) -> Json:
+    if not other or one == other:
+        return one
+    return one | {
+        name: value
+        for name, value in other.items()
+        if name not in one or (value != one[name] and parse(value) > parse(one[name]))
+    }
+
+
+def _largest_sum(spec: Json, side: str, reported: Json, infeasible: bool) -> Amounts:
+    """From 1.37, a pod costs the most of its spec's sum, its allocation's and its use's."""
+
+    def allocated(container: Json, side: str) -> Json:
+        entry = reported.get(container.get("name", ""), _NOTHING)
+        known = entry.get("allocatedResources") if side == "requests" else None
+        return known or (_NOTHING if infeasible else stated(container, side))
+
+    def in_use(container: Json, side: str) -> Json:
+        entry = reported.get(container.get("name", ""), _NOTHING)
+        return stated(entry, side) or allocated(container, side)
+
+    total = _peak(spec, side, in_use)
+    if side == "requests":
+        raise_to(total, _peak(spec, side, allocated))
+    if not infeasible:
+        raise_to(total, _peak(spec, side, stated))
+    return total
+
+
+def _resize_is_infeasible(status: Json) -> bool:
+    for condition in status.get("conditions") or ():
+        if condition.get("type") == "PodResizePending":
+            return bool(condition.get("reason") == "Infeasible")
+    return False
