@@ -2,23 +2,31 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
+from functools import cached_property
 
 from quotatree.core.costs import keys
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.costs.scopes import KIND_OF_SCOPE
 from quotatree.core.quotas.quota import Quota
 from quotatree.core.quotas.validation import spelled_out
 
+_MOST_GUESSES = 3  # Each compares a misspelt kind with every kind that the cluster has.
 
-def idle_keys(quota: Quota, countable: Collection[str]) -> Iterator[str]:
+
+def idle_keys(
+    quota: Quota, countable: Collection[str], rules: Rules = DEFAULT_RULES
+) -> Iterator[str]:
     """Explain each key that counts nothing. `countable` holds the cluster's namespaced kinds."""
     scoped_kinds = {KIND_OF_SCOPE.get(requirement.name) for requirement in quota.scope}
+    speller = _Speller(countable)
     for limit in quota.limits:
         key = spelled_out(quota.id.kind, limit.written)
-        kind = keys.kind_counted_by(key)
-        if kind is None:
+        # A project's limits all count ResourceQuotas, so ask what the key counts in one of those.
+        kinds = limit.kinds if quota.project is None else keys.kinds_counted_by(key, rules)
+        if not kinds:
             yield f"{key} never counts anything{_better_key(key)}"
-        elif kind not in countable:
-            hint = _better_kind(kind, countable) if key.startswith("count/") else ""
+        elif (kind := kinds[0]) not in countable:
+            hint = speller.hint(kind) if key.startswith("count/") else ""
             yield f"{key} counts nothing: this cluster has no namespaced kind {kind}{hint}"
         elif scoped_kinds - {kind}:
             yield f"{key} never counts anything under these scopes; put it in a quota of its own"
@@ -39,30 +47,45 @@ def _better_key(key: str) -> str:
         better = f"count/{name}"
     else:
         better = f"requests.{key.removeprefix('limits.').removeprefix('request.')}"
-    return f"; did you mean {better}?" if keys.kind_counted_by(better) else ""
+    return f"; did you mean {better}?" if keys.kinds_counted_by(better) else ""
 
 
-def _better_kind(kind: str, countable: Collection[str]) -> str:
-    resource = keys.SHORT_NAMES.get(kind, kind).lower().partition(".")[0]
-    spellings = (resource, f"{resource}s", f"{resource}es")
-    known = sorted(set(countable) - keys.NEVER_COUNTED)
-    close = [other for other in known if other.partition(".")[0] in spellings]
-    close = close or get_close_matches(kind.lower(), known, n=1, cutoff=0.85)
-    return f"; did you mean count/{close[0]}?" if close else ""
+class _Speller:
+    """Finds the kinds that one quota's author may have meant."""
+
+    def __init__(self, countable: Collection[str]) -> None:
+        self._countable, self._guesses = countable, 0
+
+    @cached_property
+    def _known(self) -> list[str]:
+        return sorted(set(self._countable) - keys.NEVER_COUNTED)
+
+    @cached_property
+    def _by_resource(self) -> dict[str, str]:
+        return {kind.partition(".")[0]: kind for kind in reversed(self._known)}
+
+    def hint(self, kind: str) -> str:
+        resource = keys.SHORT_NAMES.get(kind, kind).lower().partition(".")[0]
+        spellings = (resource, f"{resource}s", f"{resource}es")
+        close = [self._by_resource[each] for each in spellings if each in self._by_resource]
+        if not close and self._guesses < _MOST_GUESSES:
+            self._guesses += 1
+            close = get_close_matches(kind.lower(), self._known, n=1, cutoff=0.85)
+        return f"; did you mean count/{min(close)}?" if close else ""
 
 
 def looser_limits(quota: Quota, above: Iterable[Quota]) -> Iterator[str]:
     """Name each limit that cannot be reached, because a quota further up is tighter."""
-    binding = [other for other in above if other.enforcing and other.scope <= quota.scope]
+    tightest: dict[str, tuple[int, str]] = {}
+    for other in above:
+        if other.enforcing and other.scope <= quota.scope:
+            label = other.label
+            for theirs in other.limits:
+                found = (theirs.hard, label)
+                tightest[theirs.key] = min(found, tightest.get(theirs.key, found))
     for limit in quota.limits:
-        tighter = [
-            (theirs.hard, other.label)
-            for other in binding
-            for theirs in other.limits
-            if theirs.key == limit.key and theirs.hard < limit.hard
-        ]
-        if tighter:
-            hard, label = min(tighter)
+        hard, label = tightest.get(limit.key, (limit.hard, ""))
+        if hard < limit.hard:
             yield (
                 f"{limit.written}={limit.show(limit.hard)} is looser than {label}, "
                 f"whose limit of {limit.show(hard)} also applies here"

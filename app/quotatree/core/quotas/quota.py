@@ -1,15 +1,17 @@
 """A quota of any kind, read from its manifest."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from quotatree.core import Json, names
-from quotatree.core.costs import keys, quantity, scopes
-from quotatree.core.costs.charge import Amounts, Charge, add
+from quotatree.core.costs import keys, scopes
+from quotatree.core.costs.charge import Amounts, Charge
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.costs.scopes import Scope, Traits
-from quotatree.core.quotas.validation import problem_with_limit, spelled_out
+from quotatree.core.quotas.validation import spelled_out, valid_amount
 
 
 class QuotaId(NamedTuple):
@@ -18,11 +20,10 @@ class QuotaId(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Limit:
+class Limit(NamedTuple):
     written: str  # The key as the user spelled it.
     key: str  # The key in charges.
-    kind: str | None  # The kind that it counts, if any.
+    kinds: tuple[str, ...]  # The kinds that it counts, if any.
     hard: int
 
     def show(self, amount: int) -> str:
@@ -43,7 +44,11 @@ class Quota:
 
     @cached_property
     def kinds(self) -> frozenset[str]:
-        return frozenset(limit.kind for limit in self.limits if limit.kind)
+        return frozenset(kind for limit in self.limits for kind in limit.kinds)
+
+    @cached_property
+    def _matcher(self) -> scopes.Matcher:
+        return scopes.Matcher(self.scope)
 
     @property
     def title(self) -> str:
@@ -66,7 +71,8 @@ class Quota:
 
     def same_sums(self, other: "Quota") -> bool:
         """Whether the two count the same things, whatever their limits."""
-        return (self.keys, self.scope, self.project) == (other.keys, other.scope, other.project)
+        ours = (self.keys, self.kinds, self.scope, self.project)
+        return ours == (other.keys, other.kinds, other.scope, other.project)
 
     def covers(self, traits: Traits) -> bool:
         if traits.kind not in self.kinds:
@@ -75,40 +81,49 @@ class Quota:
             return True
         if self.project is not None:
             return traits.scope == self.scope
-        return scopes.matches(self.scope, traits)
+        return self._matcher.matches(traits)
 
     def sum(self, charges: Iterable[Charge]) -> Amounts:
-        """Add up those charges that the quota covers."""
+        """Add up the quota's own keys, over those charges that it covers."""
         total: Amounts = {}
-        for charge in charges:
+        for charge, times in Counter(charges).items():
             if self.covers(charge.traits):
-                add(total, charge.amounts)
+                amounts = charge.amounts
+                for key in self.keys if len(self.keys) < len(amounts) else amounts:
+                    if key in amounts and key in self.keys:
+                        total[key] = total.get(key, 0) + times * amounts[key]
         return total
 
 
-def read_quota(kind: str, obj: Json, project_label: str = names.DEFAULT_PROJECT_LABEL) -> Quota:
+def read_quota(
+    kind: str,
+    obj: Json,
+    project_label: str = names.DEFAULT_PROJECT_LABEL,
+    rules: Rules = DEFAULT_RULES,
+) -> Quota:
     """Read an HRQ or ProjectQuota. Invalid limits are left out, so that the rest still apply."""
     metadata, spec = obj["metadata"], obj.get("spec") or {}
-    is_project = kind == names.PROJECT_QUOTAS
+    is_project, scope = kind == names.PROJECT_QUOTAS, scopes.scope_of(spec)
+    if scope:
+        rules = Rules(rules.minor)  # No ResourceClaim is in any scope, so none need be watched.
     limits = []
     for written, value in sorted((spec.get("hard") or {}).items()):
         key = spelled_out(kind, written)
-        if problem_with_limit(key, value):
+        if (hard := valid_amount(key, value)) is None:
             continue
-        hard = quantity.parse(value)
         if is_project:
-            limits.append(Limit(written, keys.allocation(key), keys.RESOURCE_QUOTAS, hard))
+            limits.append(Limit(written, keys.allocation(key), (keys.RESOURCE_QUOTAS,), hard))
         else:
-            limits.append(usage_limit(written, hard))
+            limits.append(usage_limit(written, hard, rules))
     project = (metadata.get("labels") or {}).get(project_label) or metadata["name"]
     return Quota(
         QuotaId(kind, metadata.get("namespace", ""), metadata["name"]),
         tuple(limits),
-        scopes.scope_of(spec),
+        scope,
         project if is_project else None,
         enforcing=(metadata.get("annotations") or {}).get(names.ENFORCEMENT) != "warn",
     )
 
 
-def usage_limit(written: str, hard: int) -> Limit:
-    return Limit(written, keys.canonical(written), keys.kind_counted_by(written), hard)
+def usage_limit(written: str, hard: int, rules: Rules = DEFAULT_RULES) -> Limit:
+    return Limit(written, keys.canonical(written), keys.kinds_counted_by(written, rules), hard)

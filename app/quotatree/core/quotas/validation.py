@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 from typing import NamedTuple
 
 from quotatree.core import Json, names
@@ -16,6 +17,7 @@ _KEYS_OF_SCOPE = {
     ATTRIBUTES_CLASS: frozenset({keys.VOLUME_CLAIMS, "requests.storage"}),
 }
 _OPPOSITES = (("BestEffort", "NotBestEffort"), ("Terminating", "NotTerminating"))
+_MOST_PROBLEMS = 20  # Each may cost a search for the key that was meant.
 
 
 class Problem(NamedTuple):
@@ -38,34 +40,56 @@ def spelled_out(kind: str, key: str) -> str:
 
 
 def problems_with(kind: str, obj: Json) -> list[Problem]:
+    """Return a manifest's first problems. It is valid if there are none."""
+    return list(islice(_problems(kind, obj), _MOST_PROBLEMS))
+
+
+def _problems(kind: str, obj: Json) -> Iterator[Problem]:
     spec = obj.get("spec") or {}
     hard = spec.get("hard") or {}
-    problems = [
-        Problem(f"spec.hard[{key if keys.is_qualified(key) else quoted(key)}]", message)
-        for key, value in sorted(hard.items())
-        if (message := problem_with_limit(spelled_out(kind, key), value))
-    ]
-    problems += _scope_problems(spec, sorted(spelled_out(kind, key) for key in hard))
+    for key in sorted(hard):
+        if message := problem_with_limit(spelled_out(kind, key), hard[key]):
+            yield Problem(f"spec.hard[{key if keys.is_qualified(key) else quoted(key)}]", message)
+    yield from _scope_problems(spec, sorted(spelled_out(kind, key) for key in hard))
     mode = (obj["metadata"].get("annotations") or {}).get(names.ENFORCEMENT, "deny")
     if mode not in ("deny", "warn"):
         field = f"metadata.annotations[{names.ENFORCEMENT}]"
-        problems.append(Problem(field, f'{quoted(mode)} must be "deny" or "warn"'))
-    return problems
+        yield Problem(field, f'{quoted(mode)} must be "deny" or "warn"')
+
+
+def valid_amount(key: str, value: object) -> int | None:
+    """Return a limit's amount, or None if `problem_with_limit` has something to say of it."""
+    if not keys.is_qualified(key) or _is_unknown(key):
+        return None
+    try:
+        amount = quantity.parse(value)
+    except quantity.QuantityError:
+        return None
+    return None if _fault_of(key, amount) else amount
 
 
 def problem_with_limit(key: str, value: object) -> str | None:
     if not keys.is_qualified(key):
         return "must be NAME or DOMAIN/NAME, where NAME is up to 63 letters, digits, - _ or ."
-    if "/" not in key and not keys.is_standard(key):
+    if _is_unknown(key):
         return f"must be a standard quota key or hold a slash; {_hint(key.lower())}"
     try:
         amount = quantity.parse(value)
     except quantity.QuantityError as error:
         return f"{quoted(value)} {error}"
+    fault = _fault_of(key, amount)
+    return f"{quoted(value)} {fault}" if fault else None
+
+
+def _is_unknown(key: str) -> bool:
+    return "/" not in key and not keys.is_standard(key)
+
+
+def _fault_of(key: str, amount: int) -> str | None:
     if amount < 0:
-        return f"{quoted(value)} must not be negative"
+        return "must not be negative"
     if amount % quantity.ONE and (key in keys.WHOLE_NUMBERS or keys.is_extended(key)):
-        return f"{quoted(value)} must be a whole number"
+        return "must be a whole number"
     return None
 
 
@@ -85,18 +109,23 @@ def _hint(key: str) -> str:
 def _scope_problems(spec: Json, hard: list[str]) -> Iterator[Problem]:
     path = "spec.scopeSelector.matchExpressions"
     expressions = (spec.get("scopeSelector") or {}).get("matchExpressions") or []
+    standard = [key for key in hard if keys.is_standard(key)]
+    misfits = {
+        name: [key for key in standard if key not in allowed]
+        for name, allowed in _KEYS_OF_SCOPE.items()
+    }
     for field, suffix, named in (
         ("spec.scopes", "", spec.get("scopes") or []),
         (path, ".scopeName", [expression.get("scopeName") for expression in expressions]),
     ):
         for index, name in enumerate(named):
-            where = f"{field}[{index}]{suffix}"
             if name not in KIND_OF_SCOPE:
-                yield Problem(where, f"{quoted(name)} must be one of {', '.join(KIND_OF_SCOPE)}")
+                message = f"{quoted(name)} must be one of {', '.join(KIND_OF_SCOPE)}"
+                yield Problem(f"{field}[{index}]{suffix}", message)
                 continue
-            for key in hard:
-                if keys.is_standard(key) and key not in _KEYS_OF_SCOPE[name]:
-                    yield Problem(where, f"scope {name} cannot be applied to {quoted(key)}")
+            for key in misfits[name]:
+                message = f"scope {name} cannot be applied to {quoted(key)}"
+                yield Problem(f"{field}[{index}]{suffix}", message)
         for one, other in _OPPOSITES:
             if one in named and other in named:
                 yield Problem(field, f"conflicting scopes {one} and {other}")
