@@ -125,7 +125,7 @@ class Status(Reconciler[QuotaId]):
     def _status(self, budget: Budget, survey: Survey) -> Json:
         quota, caches = budget.quota, self.caches
         # A key whose kind cannot be listed has no `used` at all, as in a ResourceQuota.
-        known = [x for x in quota.limits if x.kind is None or caches.counting[x.kind].usable]
+        known = [x for x in quota.limits if all(caches.counting[k].usable for k in x.kinds)]
 
         def used(limit: Limit) -> int:
             return budget.used.get(limit.key, 0)

@@ -67,8 +67,8 @@ class Exposition:
             yield metrics.CACHE_AGE, (informer.kind,), time.monotonic() - informer.heard_at
             yield metrics.CACHE_LISTS, (informer.kind,), informer.lists
 
-    def _is_counted(self, kind: str | None) -> bool:
-        return kind is None or (kind in self.caches.counting and self.caches.counting[kind].usable)
+    def _is_counted(self, kind: str) -> bool:
+        return kind in self.caches.counting and self.caches.counting[kind].usable
 
     def _quota(self, budget: Budget) -> Iterator[Sample]:
         quota = budget.quota
@@ -81,7 +81,7 @@ class Exposition:
         )
         for limit in quota.limits:
             amounts, used = {"hard": limit.hard}, budget.used.get(limit.key, 0)
-            if self._is_counted(limit.kind):
+            if all(map(self._is_counted, limit.kinds)):
                 yield metrics.EXCEEDED, (*who, limit.written), used > limit.hard
                 held = budget.held.get(limit.key, 0)
                 amounts |= {"used": used, "held": held} if project is None else {"allocated": used}
@@ -110,5 +110,5 @@ class Exposition:
         )
         for written, limit in {x.written: x for quota in quotas for x in quota.limits}.items():
             amount = sum(amounts.get(limit.key, 0) for amounts in sums)
-            if amount and self._is_counted(limit.kind):
+            if amount and all(map(self._is_counted, limit.kinds)):
                 yield metrics.NAMESPACE_USAGE, (name, written), amount / ONE

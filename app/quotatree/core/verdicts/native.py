@@ -56,7 +56,7 @@ def native_refusal(
             continue
         if missing := must_specify(quota, write.unspecified):
             return NativeRefusal(native, f"failed {quota.title}: {missing}")
-        limited = [limit.written for limit in quota.limits if limit.kind == write.ref.kind]
+        limited = [limit.written for limit in quota.limits if write.ref.kind in limit.kinds]
         if any(key not in native.used for key in limited):
             message = f"status unknown for {quota.title}, resources: {','.join(limited)}"
             return NativeRefusal(native, message)
