@@ -57,3 +57,26 @@ def test_a_stated_limit_beats_a_default_request():
     defaults = m.limit_range(defaultRequest={"cpu": "1"}, max={"memory": "1Gi"})
     resources = workloads.defaulted_pod(spec, [defaults])["spec"]["containers"][0]["resources"]
     assert resources["requests"] == resources["limits"] == {"cpu": "2", "memory": "1Gi"}
+
+
+def test_defaults_leave_the_template_alone_and_the_first_limit_range_wins():
+    spec = m.pod()["spec"]
+    ranges = [m.limit_range(default={"cpu": cpu, "example.com/r": cpu}) for cpu in "12"]
+    amounts = pod_charge(workloads.defaulted_pod(spec, ranges)).amounts
+    assert amounts["requests.cpu"] == amounts["requests.example.com/r"] == 1000
+    assert spec == m.pod()["spec"]
+
+
+def test_only_a_statefulsets_own_ordinals_are_its_claims():
+    spec = {"ordinals": {"start": 1}, "volumeClaimTemplates": [m.claim("1", "data")]}
+    existing = ["data-web-0", "data-web-1", "data-web-02", "data-web-x-2", "data-web-4"]
+    assert [n for _, n in workloads.missing_claims("web", spec, 3, existing)] == [2]
+
+
+@pytest.mark.parametrize(
+    ("share", "pods"), [("25%", (3, 2)), (4, (4, 4)), (f"{'0' * 5000}50%", (5, 5))], ids=range(3)
+)
+def test_a_rolling_update_in_pods(share, pods):
+    strategy = {"rollingUpdate": {"maxSurge": share, "maxUnavailable": share}}
+    deployment = m.workload(replicas=10, strategy=strategy)
+    assert workloads.rolling_update("deployments.apps", deployment) == pods

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from quotatree.core import Json
 from quotatree.core.costs import pods
 from quotatree.core.costs.charge import Charge
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.quotas.quota import Quota
 from quotatree.core.verdicts.verdict import must_specify
 
@@ -16,7 +18,7 @@ class Room(NamedTuple):
     used: Mapping[str, int]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rollout:
     pod: Json  # With defaults applied.
     wanted: int
@@ -25,6 +27,15 @@ class Rollout:
     rolling: tuple[int, int] | None = None  # maxSurge and maxUnavailable.
     claims: Sequence[Charge] = ()  # What each pod of a StatefulSet needs besides.
     pods_without_claims: int = 0
+    rules: Rules = DEFAULT_RULES
+
+    @cached_property
+    def cost(self) -> Charge:
+        return pods.pod_charge(self.pod, self.rules)
+
+    @cached_property
+    def unspecified(self) -> dict[str, list[str]]:
+        return pods.unspecified(self.pod)
 
 
 class Fit(NamedTuple):
@@ -58,7 +69,7 @@ def _shortage(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
 
 def _slow_rollout(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
     """Old pods go only as maxUnavailable allows. Until then the new ones need room beside them."""
-    wanted, running, extra = rollout.wanted, rollout.running, _more_pods(rollout.pod, rooms)
+    wanted, running, extra = rollout.wanted, rollout.running, _more_pods(rollout, rooms)
     if not (extra and rollout.rolling and rollout.replaces_pods and running):
         return []
     surge, unavailable = rollout.rolling
@@ -66,7 +77,7 @@ def _slow_rollout(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
     if beside >= surge:
         return []
     may_stop = max(0, len(running) - (wanted - unavailable))
-    first = _more_pods(rollout.pod, rooms, running[:may_stop]) or extra
+    first = _more_pods(rollout, rooms, running[:may_stop]) or extra
     effect = "it will stall" if first.pods == 0 else "it will be slower"
     return [
         f"the pods fit, but the rolling update has room to surge by {beside} of {surge}, "
@@ -78,7 +89,7 @@ def _fit(rollout: Rollout, rooms: Sequence[Room]) -> Fit | None:
     """Return how many of the pods can exist in the end, or None if any number can."""
     fits = []
     freed = rollout.running if rollout.replaces_pods else ()
-    if more := _more_pods(rollout.pod, rooms, freed):
+    if more := _more_pods(rollout, rooms, freed):
         kept = len(rollout.running) - len(freed)
         fits.append(
             Fit(kept + more.pods, more.reason + (f", beside the {kept} that exist" if kept else ""))
@@ -90,9 +101,9 @@ def _fit(rollout: Rollout, rooms: Sequence[Room]) -> Fit | None:
     return min(fits, default=None)
 
 
-def _more_pods(pod: Json, rooms: Sequence[Room], freed: Sequence[Charge] = ()) -> Fit | None:
+def _more_pods(rollout: Rollout, rooms: Sequence[Room], freed: Sequence[Charge] = ()) -> Fit | None:
     """Return how many more such pods fit once the `freed` ones are gone."""
-    cost, unspecified = pods.pod_charge(pod), pods.unspecified(pod)
+    cost, unspecified = rollout.cost, rollout.unspecified
     for quota, _ in rooms:
         if quota.covers(cost.traits) and (missing := must_specify(quota, unspecified)):
             return Fit(0, f"{quota.label}: {missing}")
