@@ -21,6 +21,8 @@ from quotatree.core.costs.quantity import CEILING, QuantityError, parse, render
         ("-1m", -1),
         ("1n", 1),
         ("1001u", 2),
+        ("7e300", 10**63),
+        ("0e300", 0),
         ("1E", 10**21),
         ("1E3", 10**6),
         (1e21, 10**24),

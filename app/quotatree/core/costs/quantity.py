@@ -26,6 +26,7 @@ _UNITS: dict[str, tuple[int, int]] = {
     **{f"e{power}": (10 ** (power + 3), CEILING) for power in range(-3, _MAX_DIGITS, 3)},
     **{suffix: (ONE << bits, _MAX_BINARY) for suffix, bits in _BINARY.items()},
 }
+_HUGE_POWER = re.compile(r"e(?:[6-9][0-9]|[1-9][0-9]{2,17})")  # From 10^60 up.
 
 
 class QuantityError(ValueError):
@@ -45,6 +46,8 @@ def parse(value: object) -> int:
                 unit, cap = _UNITS[suffix]
                 amount = int(value.removesuffix(suffix)) * unit
                 return amount if amount < cap else cap
+            if suffix != value and value[0] != "0" and _HUGE_POWER.fullmatch(suffix):
+                return CEILING
         return _parse(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _parse(repr(value))
