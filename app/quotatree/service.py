@@ -62,7 +62,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 async def _serve(settings: Settings) -> None:
-    connection = connect(settings.kubeconfig)
+    connection = await connect(settings.kubeconfig)
     # Each kind of work has its own connections, so that none queues behind another.
     async with (
         Client(connection) as reads,

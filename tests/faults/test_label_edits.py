@@ -8,7 +8,7 @@ from quotatree.core import names
 from tests.support import manifests as m
 from tests.support.api import eventually, ok, unique
 
-OURS = (names.GOVERNED, names.HAS_CHILDREN, names.HNC_INCLUDED)
+OURS = (names.GOVERNED, names.HAS_CHILDREN, m.HNC_INCLUDED)
 EDITOR = {
     "apiGroups": [""],
     "resources": ["namespaces", "namespaces/status", "namespaces/finalize"],
@@ -54,7 +54,7 @@ def full_tree(admin):
     members = {
         "root": root,
         "child that we labelled": hnc_child(admin, root, {}),
-        "child that HNC labelled": hnc_child(admin, root, {names.HNC_INCLUDED: "true"}),
+        "child that HNC labelled": hnc_child(admin, root, {m.HNC_INCLUDED: "true"}),
     }
     for name in members.values():
         eventually(lambda name=name: not {OURS[0], OURS[2]}.isdisjoint(labels_of(admin, name)))

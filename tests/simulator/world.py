@@ -107,7 +107,7 @@ class World:
         return Counter(request.code for request in requests)
 
     def deploy(self, namespace, replicas, cpu=1, tries=12, **spec):
-        """Act as a ReplicaSet's controller: batches of 1, 2, 4..., and a backoff after a failure."""
+        """Act as a ReplicaSet's controller: batches of 1, 2, 4..., with a backoff on failure."""
         owner, made = f"owner-{next(self._serial)}", []
 
         def batch(size, failures):

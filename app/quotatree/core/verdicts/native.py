@@ -59,7 +59,7 @@ def native_refusal(
         return None
     if missing := must_specify(quota, write.unspecified):
         return f"failed {quota.title}: {missing}"
-    limited = [limit.written for limit in quota.limits if write.ref.kind == limit.kind]
+    limited = [limit.written for limit in quota.limits if write.ref.kind in limit.kinds]
     if any(key not in native.used for key in limited):
         return f"status unknown for {quota.title}, resources: {','.join(limited)}"
     growths = (

@@ -171,7 +171,7 @@ class NativeCheck:
             if quota.enforcing and not quota.scope:
                 counted = ledger.account(self._namespace).used(quota)
                 for limit in quota.limits:
-                    if limit.written in hard and self._write.ref.kind == limit.kind:
+                    if limit.written in hard and self._write.ref.kind in limit.kinds:
                         ours = counted.get(limit.key, 0)
                         used[limit.written] = min(ours, used.get(limit.written, ours))
         return hard, used
