@@ -38,3 +38,8 @@ PROBE_REPLY = "quotatree answered its probe"
 MIRROR = "gke-hc-hrq"
 # ResourceQuotas that only repeat an HRQ: our mirror, and what the old controllers left behind.
 DERIVED_QUOTAS = (MIRROR, "hrq.hnc.x-k8s.io")
+
+
+def repeats_an_hrq(resource_quota: str) -> bool:
+    """The pfnet fork of HNC also leaves one for each scoped HRQ, which we may not delete."""
+    return resource_quota in DERIVED_QUOTAS or resource_quota.startswith("hrq.hnc.x-k8s.io-")

@@ -56,7 +56,7 @@ def _resource_quota(quota: Json, _: Rules) -> Charge:
     """A ResourceQuota is one object to a tree, and its `spec.hard` to a project."""
     spec = quota.get("spec") or {}
     amounts = {f"count/{keys.RESOURCE_QUOTAS}": ONE}
-    if quota["metadata"].get("name") not in names.DERIVED_QUOTAS:
+    if not names.repeats_an_hrq(quota["metadata"].get("name") or ""):
         for written, value in (spec.get("hard") or {}).items():
             key, amount = keys.allocation(written), parse(value)
             if key not in amounts or amount < amounts[key]:
