@@ -135,7 +135,14 @@ class Status(Reconciler[QuotaId]):
             "used": {limit.written: limit.show(used(limit)) for limit in known},
         }
         if quota.id.kind == names.HNC_HRQS:
-            return status
+            columns: Json = {
+                "requestsSummary": [],
+                "limitsSummary": [],
+            }  # Only HNC's master keeps them.
+            for x in known:
+                column = "limitsSummary" if x.written.startswith("limits.") else "requestsSummary"
+                columns[column].append(f"{x.written}: {x.show(used(x))}/{x.show(x.hard)}")
+            return status | {column: ", ".join(parts) for column, parts in columns.items() if parts}
         heaviest = []
         for name in survey.heaviest:
             amounts = self.ledger.account(name).used(quota)
