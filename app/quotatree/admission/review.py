@@ -88,8 +88,6 @@ _REVIEW = msgspec.json.Decoder(_Review)
 def read_request(body: bytes | bytearray) -> Request:
     try:
         return _REVIEW.decode(body).request
-    except RecursionError as error:
-        raise PastLimitError("the object is nested too deeply") from error
     except MALFORMED as error:
         raise MalformedError from error
 

@@ -10,7 +10,7 @@ from quotatree.core.quotas.quota import Quota
 from quotatree.core.verdicts.verdict import Breach, Growth, Verdict
 
 # A message names only this many, so that it stays short enough to read.
-_NAMED_QUOTAS, _NAMED_KEYS, _NAMED_ALLOCATIONS = 2, 6, 3
+_NAMED_QUOTAS, _NAMED_KEYS, _NAMED_ALLOCATIONS = 6, 10, 3
 
 
 def explanation(ledger: Ledger, ref: Ref, breaches: Sequence[Breach]) -> str:
