@@ -27,6 +27,7 @@ from quotatree.controllers.labels import Labels
 from quotatree.controllers.mirror import Mirror
 from quotatree.controllers.registration import Registration
 from quotatree.controllers.status import Status
+from quotatree.controllers.version import Version, read_minor
 from quotatree.core import names
 from quotatree.engine.engine import Config
 from quotatree.engine.events import Stopping
@@ -70,7 +71,7 @@ async def _serve(settings: Settings) -> None:
         Client(connection) as writes,
         Client(connection, connections=2 * workloads.AT_ONCE) as advice,
     ):
-        await _check_installed(reads, settings)
+        minor = await _check_installed(reads, settings)
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         config = Config(
             identity,
@@ -78,12 +79,14 @@ async def _serve(settings: Settings) -> None:
             settings.lease_seconds,
             settings.excluded,
             settings.mirror,
+            minor,
         )
         shell = Shell(config, reads, watches, settings.namespace, settings.project_label)
         await _Service(settings, shell, writes, workloads.Forecasts(advice)).run()
 
 
-async def _check_installed(client: Client, settings: Settings) -> None:
+async def _check_installed(client: Client, settings: Settings) -> int:
+    """Return the minor version of the cluster."""
     paths = {
         f"the CRD {kind}": resources.QUOTAS[kind].path()
         for kind in (names.HRQS, names.PROJECT_QUOTAS)
@@ -97,6 +100,10 @@ async def _check_installed(client: Client, settings: Settings) -> None:
         except ApiError as error:
             missing = f"{what} does not exist: install the chart first, or helm upgrade it"
             raise SetupError(missing if error.code == 404 else str(error)) from error
+    try:
+        return await read_minor(client)
+    except ApiError as error:
+        raise SetupError(str(error)) from error
 
 
 class _Service:
@@ -115,6 +122,7 @@ class _Service:
             Labels(client, shell),
             Mirror(client, shell, enabled=settings.mirror),
             Events(client, shell),
+            Version(client, shell),
         )
         self._registry = CollectorRegistry()
         disable_created_metrics()  # type: ignore[no-untyped-call]

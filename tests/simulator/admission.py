@@ -8,6 +8,7 @@ from quotatree.admission import namespaces, usage
 from quotatree.admission.review import Request as Review
 from quotatree.core import names
 from quotatree.core.costs import keys
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.engine.calls import Relayed
 from quotatree.engine.questions import Answer
 
@@ -22,6 +23,7 @@ class Request:
     old: dict | None = None
     user: str = "tenant"
     dry_run: bool = False
+    rules: Rules = DEFAULT_RULES
     began: float = 0
     code: int | None = None  # Set once the request is over. 201 means stored.
     message: str = ""
@@ -32,7 +34,7 @@ class Request:
         self.key = metadata.get("namespace", ""), metadata["name"]
         review = {
             "uid": "review",
-            "resource": {"resource": self.kind},
+            "resource": dict(zip(("resource", "group"), self.kind.split(".", 1), strict=False)),
             "operation": "UPDATE" if self.old else "CREATE",
             "namespace": self.key[0],
             "dryRun": self.dry_run,
@@ -44,7 +46,7 @@ class Request:
         if self.kind == keys.NAMESPACES:
             self.question = namespaces.read_change(parsed, names.DEFAULT_PROJECT_LABEL)
         else:
-            self.question = usage.read_question(parsed)
+            self.question = usage.read_question(parsed, self.rules)
 
     def conflicts(self, etcd):
         """Whether it can never be stored, because the version that it replaces is gone."""

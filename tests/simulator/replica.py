@@ -1,9 +1,12 @@
 """One process: the real engine, with a shell that performs its effects on the model."""
 
 import itertools
-from collections import defaultdict
 
+import msgspec
+
+from quotatree.cluster.parsing import parser_for
 from quotatree.core import names
+from quotatree.core.costs.rules import DEFAULT_RULES
 from quotatree.engine import calls, effects, events
 from quotatree.engine.calls import BrokenWatchError, CallError, Listed, Relayed, Served
 from quotatree.engine.engine import Config, Engine
@@ -28,7 +31,6 @@ class Replica:
         self.watch_faults = {}  # By kind: "silent", "error", "refused", or a lag in seconds.
         self.reviews = {}  # By number, the request and what to call with its outcome.
         self._calls, self._serial, self._timer = {}, itertools.count(), 0
-        self._watch_ends = defaultdict(float)
         self._report_holds()
         self.send(events.Tick())
 
@@ -147,9 +149,16 @@ class Replica:
             assert isinstance(call, calls.CheckRight)
             self._reply(number, True)
 
+    def _parsed(self, kind, found):
+        rules = self.engine.state.rules
+        if found.obj is None or rules == DEFAULT_RULES:
+            return found.stored
+        parser = parser_for(kind, names.DEFAULT_PROJECT_LABEL, rules)
+        return msgspec.structs.replace(found.stored, value=parser.value_of(found.obj))
+
     def _found(self, call):
         return [
-            found.stored
+            self._parsed(call.kind, found)
             for (namespace, name), found in self._etcd.objects[call.kind].items()
             if call.namespace in ("", namespace) and call.name in ("", name)
         ]
@@ -182,7 +191,9 @@ class Replica:
                 self._clock.after(last - self._clock.now, work, *args)
 
         def show(event):
-            in_order(self._stream, events.Seen(number, [event.stored], str(event.version)))
+            in_order(
+                self._stream, events.Seen(number, [self._parsed(kind, event)], str(event.version))
+            )
 
         def end():
             del self._etcd.watchers[kind][self, number]

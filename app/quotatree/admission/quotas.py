@@ -11,27 +11,26 @@ from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas import advice
-from quotatree.core.quotas.quota import Quota, QuotaId, read_quota
+from quotatree.core.quotas.quota import MAX_KEYS, Quota, QuotaId, read_quota
 from quotatree.core.quotas.validation import Problem, problems_with
 from quotatree.engine.questions import Answer, QuotaChange
 from quotatree.engine.reviews.quotas import invalid
 
-_MAX_KEYS = 1000  # Every verdict under a quota looks at each of its keys.
-
 
 async def review(context: Context, request: Request) -> Answer:
     kind, ledger, discovery = request.kind, context.state.ledger, context.discovery
+    rules = context.state.rules
     if kind not in names.API_VERSIONS:
         raise MalformedError
     with reading():
         manifest = request.new(MANIFEST)
         quota_id = QuotaId(kind, request.namespace, manifest["metadata"]["name"])
-        if len((manifest.get("spec") or {}).get("hard") or ()) > _MAX_KEYS:
-            return invalid(quota_id, [Problem("spec.hard", f"must have at most {_MAX_KEYS} keys")])
+        if len((manifest.get("spec") or {}).get("hard") or ()) > MAX_KEYS:
+            return invalid(quota_id, [Problem("spec.hard", f"must have at most {MAX_KEYS} keys")])
         problems = problems_with(kind, manifest)
-        quota = read_quota(kind, manifest, context.project_label)
+        quota = read_quota(kind, manifest, context.project_label, rules)
         old = request.old(MANIFEST) if request.operation == "UPDATE" else None
-        old_limits = set(read_quota(kind, old, context.project_label).limits if old else ())
+        old_limits = set(read_quota(kind, old, context.project_label, rules).limits if old else ())
     if request.namespace in context.state.namespaces.excluded:
         message = (
             f'"{request.namespace}" is excluded from quotatree, so nothing there can be limited'
@@ -45,7 +44,7 @@ async def review(context: Context, request: Request) -> Answer:
     answer = await context.ask(QuotaChange(request.caller, quota, frozenset(absent)))
     if answer.status:
         return answer
-    warnings = list(advice.idle_keys(quota, discovery.countable))
+    warnings = list(advice.idle_keys(quota, discovery.countable, rules))
     if not quota.is_project:
         above = ledger.hrqs_in(ledger.tree.lineage(request.namespace)[1:])
         warnings += advice.looser_limits(quota, (budget.quota for budget in above))

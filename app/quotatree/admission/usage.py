@@ -4,9 +4,11 @@ import msgspec
 
 from quotatree.admission.context import Context
 from quotatree.admission.review import MalformedError, PastLimitError, Request, reading
+from quotatree.cluster.parsing import generated_for
 from quotatree.cluster.shapes import charged_shape, version_of
 from quotatree.core.costs import keys, pods
 from quotatree.core.costs.pricing import charge_of
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.ledger.holds import Ref
 from quotatree.core.verdicts.verdict import Write
 from quotatree.engine.questions import ALLOWED, Answer, Usage
@@ -32,36 +34,37 @@ _MANAGED = msgspec.json.Decoder(_Managed)
 
 
 async def review(context: Context, request: Request) -> Answer:
-    question = read_question(request)
+    question = read_question(request, context.state.rules)
     # What has no name is never stored. An access review is such a thing.
     return await context.ask(question) if question.write.ref.name else ALLOWED
 
 
-def read_question(request: Request) -> Usage:
+def read_question(request: Request, rules: Rules = DEFAULT_RULES) -> Usage:
     kind, shape = request.kind, charged_shape(request.kind)
     with reading():
         new = request.new(shape)
         old = request.old(shape) if request.operation == "UPDATE" else None
-        metadata, charge = new["metadata"], charge_of(kind, new)
+        metadata, charge = new["metadata"], charge_of(kind, new, rules)
         owners = () if old else metadata.get("ownerReferences") or ()
         owner = next((owner["uid"] for owner in owners if owner.get("controller")), None)
         write = Write(
             Ref(kind, request.namespace, metadata.get("name", "")),
             (old or new)["metadata"].get("uid", ""),
             charge,
-            charge_of(kind, old) if old else None,
+            charge_of(kind, old, rules) if old else None,
             version_of(old) if old else 0,
             f"{kind}/{request.namespace}/{owner[:_MAX_UID]}" if owner else "",
             pods.unspecified(new) if kind == keys.PODS else {},
         )
         may_be_apply = not old and _may_be_apply(request)
+        generated = None if old else generated_for(kind, new, rules)
     if request.operation == "DELETE" or not request.namespace or len(write.uid) > _MAX_UID:
         raise MalformedError
     if min(charge.amounts.values()) < 0 or not 0 <= write.after < 2**64:
         raise MalformedError
     if len(write.ref.name) > _MAX_NAME:
         raise PastLimitError(f"a name under a quota may have at most {_MAX_NAME} characters")
-    return Usage(request.caller, write, may_be_apply)
+    return Usage(request.caller, write, may_be_apply, generated)
 
 
 def _may_be_apply(request: Request) -> bool:

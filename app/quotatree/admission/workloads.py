@@ -12,6 +12,7 @@ from quotatree.core import Json
 from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Charge
 from quotatree.core.costs.pricing import charge_of
+from quotatree.core.costs.rules import Rules
 from quotatree.core.forecasts import workloads
 from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
 from quotatree.engine.questions import ALLOWED, Answer, Lookup
@@ -55,12 +56,12 @@ class Forecasts:
                 if (old := await listing.read_one(self._client, path, MANIFEST, name)) is None:
                     return []
                 workload = old | {"spec": old["spec"] | {"replicas": replicas}}
-            rollout = await _rollout(self._client, kind, namespace, workload, old)
+            rollout = await _rollout(self._client, kind, namespace, workload, old, state.rules)
         return forecast(rollout, _rooms(state, namespace))
 
 
 async def _rollout(
-    client: Client, kind: str, namespace: str, workload: Json, old: Json | None
+    client: Client, kind: str, namespace: str, workload: Json, old: Json | None, rules: Rules
 ) -> Rollout:
     spec, wanted = workload["spec"], workloads.wanted_pods(kind, workload)
     limit_ranges = await listing.list_all(client, resources.LIMIT_RANGES.path(namespace), MANIFEST)
@@ -72,7 +73,7 @@ async def _rollout(
             listing.each(client, resources.PODS.path(namespace), POD, query)
         ) as own:
             async for pod in own:
-                running += workloads.live_charges([pod])
+                running += workloads.live_charges([pod], rules)
     if spec.get("volumeClaimTemplates"):
         path = resources.VOLUME_CLAIMS.path(namespace)
         async with aclosing(listing.each(client, path, COUNTED)) as found:
@@ -97,6 +98,7 @@ async def _rollout(
         rolling=workloads.rolling_update(kind, workload),
         claims=claims,
         pods_without_claims=max((count for _, count in missing), default=0),
+        rules=rules,
     )
 
 

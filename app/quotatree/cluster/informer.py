@@ -12,11 +12,12 @@ from quotatree.cluster.client import Client, Query
 from quotatree.cluster.discovery import Discovery
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.pacing import in_batches, paced
-from quotatree.cluster.parsing import Parser, parser_for
+from quotatree.cluster.parsing import Parser
 from quotatree.cluster.resources import Resource
 from quotatree.cluster.shapes import COUNTED, Shape, version_of
 from quotatree.core import names
 from quotatree.core.costs import keys
+from quotatree.core.costs.rules import DEVICE_CLASSES
 from quotatree.engine import calls
 from quotatree.engine.cache import as_version
 from quotatree.engine.calls import BrokenWatchError, Listed, Served
@@ -25,6 +26,7 @@ from quotatree.engine.objects import OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS, Snap
 _FIXED = {
     keys.NAMESPACES: resources.NAMESPACES,
     keys.RESOURCE_QUOTAS: resources.RESOURCE_QUOTAS,
+    DEVICE_CLASSES: resources.DEVICE_CLASSES,
     OWN_SECRET: resources.SECRETS,
     OWN_WEBHOOKS: resources.WEBHOOKS,
     **{name: resources.QUOTAS[kind] for name, kind in QUOTA_KINDS.items()},
@@ -49,14 +51,13 @@ _Line = tuple[Stored[Any] | None, str]  # What a watch's line is of, and the cur
 
 
 class Informer:
-    def __init__(self, reader: Client, watcher: Client, namespace: str, project_label: str) -> None:
+    def __init__(
+        self, reader: Client, watcher: Client, namespace: str, parser_for: Callable[[str], Parser]
+    ) -> None:
         """`watcher` holds a connection open for each kind, so that live reads never queue."""
         self._reader, self._watcher = reader, watcher
-        self._namespace, self._project_label = namespace, project_label
+        self._namespace, self._parser = namespace, parser_for
         self.discovery = Discovery(reader)
-
-    def _parser(self, kind: str) -> Parser:
-        return parser_for(kind, self._project_label)
 
     def _locate(self, kind: str, namespace: str = "", name: str = "") -> tuple[str, Query]:
         resource: Resource | None = _FIXED.get(kind) or self.discovery.countable.get(kind)

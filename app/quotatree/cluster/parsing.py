@@ -9,8 +9,10 @@ import msgspec
 
 from quotatree.cluster.shapes import COUNTED, MALFORMED, MANIFEST, Shape, charged_shape, version_of
 from quotatree.core import Json, names
-from quotatree.core.costs import keys, pods
+from quotatree.core.costs import devices, keys, pods
+from quotatree.core.costs.devices import Generated
 from quotatree.core.costs.pricing import charge_of
+from quotatree.core.costs.rules import DEFAULT_RULES, DEVICE_CLASSES, Rules
 from quotatree.core.ledger.placement import placement_of, selecting_labels
 from quotatree.core.quotas.quota import read_quota
 from quotatree.core.verdicts.native import read_native
@@ -48,24 +50,36 @@ class Parser(NamedTuple):
         return Stored("", "", "", 0, None)
 
 
-def parser_for(kind: str, project_label: str) -> Parser:
+def parser_for(kind: str, project_label: str, rules: Rules = DEFAULT_RULES) -> Parser:
     if kind == keys.NAMESPACES:
         return Parser(kind, MANIFEST, lambda obj: _labelled(obj, project_label))
     if kind == keys.RESOURCE_QUOTAS:
-        return Parser(kind, MANIFEST, read_native)
+        return Parser(kind, MANIFEST, lambda obj: read_native(obj, rules))
     if quota_kind := QUOTA_KINDS.get(kind):
         return Parser(
-            kind, MANIFEST, lambda obj: Manifested(read_quota(quota_kind, obj, project_label), obj)
+            kind,
+            MANIFEST,
+            lambda obj: Manifested(read_quota(quota_kind, obj, project_label, rules), obj),
         )
     if kind == OWN_SECRET:
         return Parser(kind, MANIFEST, lambda obj: obj)
+    if kind == DEVICE_CLASSES:
+        return Parser(kind, MANIFEST, lambda obj: obj["spec"].get("extendedResourceName") or "")
     if kind == OWN_WEBHOOKS:
         return Parser(kind, MANIFEST, _webhooks)
 
     def priced(obj: Json) -> Priced:
-        return Priced(charge_of(kind, obj), pods.ends_at(obj) if kind == keys.PODS else None)
+        cost = charge_of(kind, obj, rules)
+        if kind == keys.PODS:
+            return Priced(cost, pods.ends_at(obj), devices.named_claim(obj))
+        return Priced(cost, generated=generated_for(kind, obj, rules))
 
     return Parser(kind, charged_shape(kind), priced)
+
+
+def generated_for(kind: str, obj: Json, rules: Rules) -> Generated | None:
+    discounted = kind == keys.DEVICE_CLAIMS and rules.claims_are_requests
+    return devices.generated_for(obj) if discounted else None
 
 
 def _stored(obj: Json, value: object, deleted: bool) -> Stored[Any]:

@@ -14,6 +14,9 @@ MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError
 
 
 class _Owner(TypedDict, total=False):
+    apiVersion: str
+    kind: str
+    name: str
     uid: str
     controller: bool | None
 
@@ -72,6 +75,7 @@ class _Condition(TypedDict, total=False):
 class _PodStatus(TypedDict, total=False):
     phase: str
     qosClass: str
+    extendedResourceClaimStatus: Json | None
     conditions: list[_Condition] | None
     containerStatuses: list[_Container] | None
     initContainerStatuses: list[_Container] | None

@@ -12,6 +12,7 @@ from quotatree.cluster import lease, requests
 from quotatree.cluster.client import Client
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.informer import Informer
+from quotatree.cluster.parsing import parser_for
 from quotatree.engine import calls, effects, events
 from quotatree.engine.calls import CallError, Relayed
 from quotatree.engine.engine import Config, Engine
@@ -34,7 +35,12 @@ class Shell:
         """Watches and the Lease use `unqueued`, and so never wait behind live reads."""
         self.engine = Engine(config, time.monotonic(), time.time())
         self._client, self._unqueued, self._namespace = client, unqueued, namespace
-        self._informer = Informer(client, unqueued, namespace, project_label)
+        self._informer = Informer(
+            client,
+            unqueued,
+            namespace,
+            lambda kind: parser_for(kind, project_label, self.engine.state.rules),
+        )
         self.discovery = self._informer.discovery
         self.errors = 0  # Those of our own code, outside the engine.
         self._loop = asyncio.get_running_loop()

@@ -20,7 +20,7 @@ def conditions_of(
 ) -> list[Json]:
     quota = budget.quota
     manifest = state.manifests[quota.id]
-    idle = list(advice.idle_keys(quota, countable)) if not quota.is_project else []
+    idle = list(advice.idle_keys(quota, countable, state.rules)) if not quota.is_project else []
     over = [limit.written for limit in quota.limits if budget.used.get(limit.key, 0) > limit.hard]
     ready = "Enforced" if quota.enforcing else "WarnOnly"
     rows: list[tuple[str, str, Trouble]] = [

@@ -64,6 +64,7 @@ class Cache:
         self._ahead: dict[Key, int] = {}  # The versions at which objects were read live.
         self._required: float = 0
         self._requirements = 0  # How many have been made, so that a list knows if it is later.
+        self._rereads = 0
         self._listing = False
         self._list_is_evidence = True
         self._reconnect = False
@@ -100,6 +101,12 @@ class Cache:
         self._requirements += 1
         self._interrupt(relist=version is None)
         self._tasks.start(self._catch_up())
+
+    def read_again(self) -> None:
+        """List again, since objects are now parsed otherwise. Verdicts go on meanwhile."""
+        self._rereads += 1
+        self._ahead = {}
+        self._interrupt(relist=True)
 
     def start_over(self) -> None:
         """List again, because the versions that we know mean nothing any more."""
@@ -197,6 +204,7 @@ class Cache:
 
     def _list(self) -> Steps[None]:
         listed: dict[str, set[str]] = {}
+        rereads = self._rereads
         requirements, behind = self._requirements, self.position < self._required
 
         def take(page: Page) -> None:
@@ -225,7 +233,7 @@ class Cache:
             self._required = 0
         if not self._ahead:
             self.newest = min(self.newest, position)
-        self._cursor = cursor if self._required < math.inf else ""
+        self._cursor = cursor if self._required < math.inf and self._rereads == rereads else ""
         shifted = served is Served.YES or served is not self.served or behind
         self.served, self.mixed = served, False
         if self._list_is_evidence or served is not Served.YES:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import assert_never
 
+from quotatree.core.costs.rules import DEFAULT_RULES
 from quotatree.engine import events, upkeep
 from quotatree.engine.calls import CallError, Forward
 from quotatree.engine.coverage import Coverage
@@ -43,6 +44,7 @@ class Config:
     lease_seconds: int = 6
     excluded: Collection[str] = ()
     mirror: bool = True
+    minor: int = DEFAULT_RULES.minor  # Of the cluster's version of Kubernetes.
 
 
 class Engine:
@@ -51,7 +53,7 @@ class Engine:
     def __init__(self, config: Config, now: float, unix_time: float) -> None:
         self._tasks = tasks = Tasks(now, unix_time)
         owners = Owners(tasks)
-        self.state = state = State(tasks, config.excluded, owners.landed)
+        self.state = state = State(tasks, config.minor, config.excluded, owners.landed)
         self.coverage = coverage = Coverage(tasks, state)
         self.holding = holding = Holding(tasks, state, owners)
         recorder = Recorder(tasks, state, holding)
@@ -104,6 +106,8 @@ class Engine:
                 self.state.shift()
             case events.Stopping():
                 self.leadership.stop(resign=event.resign)
+            case events.Versioned():
+                self.state.set_version(event.minor)
             case events.Tick():
                 pass
             case _:

@@ -51,10 +51,16 @@ class Registered(NamedTuple):
     problem: tuple[str, str] | None = None  # A condition's reason and message.
 
 
+class Versioned(NamedTuple):
+    """The API server says that it runs this version of Kubernetes."""
+
+    minor: int
+
+
 class Stopping(NamedTuple):
     """The process will end. It takes the Lease no more, and with `resign` it also gives it up."""
 
     resign: bool
 
 
-Event = Tick | Asked | Abandoned | Replied | Page | Seen | Registered | Stopping
+Event = Tick | Asked | Abandoned | Replied | Page | Seen | Registered | Versioned | Stopping

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from quotatree.core.costs.charge import Charge
+from quotatree.core.costs.rules import DEVICE_CLASSES
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.holds import Hold, Ref
 from quotatree.engine.calls import CallError, Newest
@@ -145,7 +146,7 @@ class Holding:
 
     def _end_blindness(self, blindness: Blindness) -> Steps[None]:
         yield from self._tasks.sleep(blindness.deadline - self._tasks.now)
-        uncharged: Collection[str] = (*QUOTA_KINDS, OWN_SECRET, OWN_WEBHOOKS)
+        uncharged: Collection[str] = (*QUOTA_KINDS, OWN_SECRET, OWN_WEBHOOKS, DEVICE_CLASSES)
         for kind in [kind for kind in self._state.caches if kind not in uncharged]:
             yield from self._see_all_that_landed(kind, "")
         self.blindness = None

@@ -7,6 +7,7 @@ import msgspec
 
 from quotatree.core import Json, names
 from quotatree.core.costs.charge import Charge
+from quotatree.core.costs.devices import Generated
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.quotas.quota import Quota
 
@@ -40,6 +41,8 @@ class Snapshot(NamedTuple):
 class Priced(NamedTuple):
     charge: Charge
     ends_at: float | None = None  # The Unix time at which a deleted pod stops counting as running.
+    named_claim: str | None = None  # The generated claim that a pod's status names.
+    generated: Generated | None = None  # Set on a claim that says it was generated for a pod.
 
 
 class Marks(NamedTuple):

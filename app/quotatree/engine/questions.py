@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from quotatree.core import Json
+from quotatree.core.costs.devices import Generated
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.quotas.quota import Quota
 from quotatree.core.verdicts.verdict import Write
@@ -35,6 +36,7 @@ class Usage:
     write: Write
     # A server-side apply that loses a race to create goes on as an update.
     may_be_apply: bool = False
+    generated: Generated | None = None  # Set on a claim that says it was generated for a pod.
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,12 +6,13 @@ from typing import Any
 
 from quotatree.core import Json
 from quotatree.core.costs import keys
+from quotatree.core.costs.rules import DEVICE_CLASSES, Rules
 from quotatree.core.ledger.holds import Hold, Ref
 from quotatree.core.ledger.links import Touched
 from quotatree.core.ledger.placement import is_namespace_name
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas.quota import Quota, QuotaId
-from quotatree.engine import stores
+from quotatree.engine import claims, stores
 from quotatree.engine.cache import Cache, Store
 from quotatree.engine.calls import Read, Served
 from quotatree.engine.effects import Changed, Log
@@ -24,7 +25,11 @@ _FED_AT_ONCE = 50  # Namespaces whose ResourceQuotas are taken in one step.
 
 class State:
     def __init__(
-        self, tasks: Tasks, excluded: Collection[str], on_landed: Callable[[Ref, Hold[Any]], None]
+        self,
+        tasks: Tasks,
+        minor: int,
+        excluded: Collection[str],
+        on_landed: Callable[[Ref, Hold[Any]], None],
     ) -> None:
         self._tasks = tasks
         self._changed = Changed()
@@ -37,6 +42,9 @@ class State:
         self.natives = stores.NativeQuotas(ledger, lambda n: self._changed.mirrors.add(n))
         self.secret = stores.Single[Json](self.shift)
         self.webhooks = stores.Single[Webhooks](self.shift)
+        self.rules = Rules(minor)  # Whoever parses an object prices it by these.
+        self.discounts = claims.Discounts(ledger)
+        self._device_classes = stores.DeviceClasses(lambda: self.set_version(self.rules.minor))
         self.caches: dict[str, Cache] = {}
         self._running: dict[str, Task] = {}  # What keeps each cache, or empties one that is gone.
         self._limits_on: Counter[str] = Counter()  # How many quotas limit each kind.
@@ -47,6 +55,7 @@ class State:
             *(self._watch(n, stores.Quotas(k, self._set_quota)) for n, k in QUOTA_KINDS.items()),
         ]
         self._own = [self._watch(OWN_SECRET, self.secret), self._watch(OWN_WEBHOOKS, self.webhooks)]
+        self.set_version(minor)
 
     # Trust
 
@@ -133,7 +142,27 @@ class State:
                 if count % _FED_AT_ONCE == 0:
                     yield from self._tasks.sleep(0)
 
-    # Following the quotas
+    # Following the cluster's version and the quotas
+
+    def set_version(self, minor: int) -> None:
+        """Charge as this version of Kubernetes does, with the DeviceClasses that there are now."""
+        old, new = self.rules, Rules(minor, self._device_classes.names())
+        if new.claims_are_requests and DEVICE_CLASSES not in self.caches:
+            self._watch(DEVICE_CLASSES, self._device_classes)
+        if new == old:
+            return
+        self.rules = new
+        affected = [*QUOTA_KINDS, keys.DEVICE_CLAIMS, keys.RESOURCE_QUOTAS]
+        for kind in affected + [keys.PODS] * (new.minor != old.minor):
+            if kind in self.caches:
+                self.caches[kind].read_again()
+
+    def _store_for(self, kind: str) -> Store:
+        if kind == keys.PODS:
+            return claims.Pods(self.ledger, self.discounts)
+        if kind == keys.DEVICE_CLAIMS:
+            return claims.DeviceClaims(self.ledger, self.discounts)
+        return stores.Charges(self.ledger, kind)
 
     def _watch(self, kind: str, store: Store) -> Cache:
         cache = self.caches[kind] = Cache(self._tasks, kind, store, self.shift, self.report_error)
@@ -177,5 +206,5 @@ class State:
                 self._run(kind, self._empty(self.caches.pop(kind)))
                 self.shift()
             elif kind not in self.caches:
-                self._watch(kind, stores.Charges(self.ledger, kind))
+                self._watch(kind, self._store_for(kind))
                 self.shift()

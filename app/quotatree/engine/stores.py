@@ -35,7 +35,9 @@ class Charges(_InLedger):
     def put(self, stored: Stored[Priced]) -> None:
         assert stored.value
         ref = Ref(self._kind, stored.namespace, stored.name)
-        self._ledger.observe(ref, stored.uid, stored.version, *stored.value)
+        self._ledger.observe(
+            ref, stored.uid, stored.version, stored.value.charge, stored.value.ends_at
+        )
 
 
 class NativeQuotas(_InLedger):
@@ -134,6 +136,31 @@ class Quotas:
 
     def version(self, key: Key) -> int | None:
         return self._versions.get(key)
+
+
+class DeviceClasses:
+    """Each class's extendedResourceName, or "" if it has none."""
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._classes: dict[Key, Stored[str]] = {}
+
+    def names(self) -> frozenset[tuple[str, str]]:
+        return frozenset((each.name, each.value or "") for each in self._classes.values())
+
+    def put(self, stored: Stored[str]) -> None:
+        self._classes["", stored.name] = stored
+        self._on_change()
+
+    def drop(self, key: Key, uid: str) -> None:
+        self._classes.pop(key, None)
+        self._on_change()
+
+    def stored(self) -> Iterable[Key]:
+        return list(self._classes)
+
+    def version(self, key: Key) -> int | None:
+        return self._classes[key].version if key in self._classes else None
 
 
 class Single(Generic[T]):

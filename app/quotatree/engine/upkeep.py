@@ -19,7 +19,8 @@ def follow_the_clock(tasks: Tasks, state: State) -> Steps[None]:
         yield from tasks.sleep(_CLOCK_SECONDS)
         if state.ledger.ending:
             try:
-                state.ledger.end_pods(tasks.unix_time)
+                for pod in state.ledger.end_pods(tasks.unix_time):
+                    state.discounts.price_again((pod.namespace, pod.name))
             except Exception as error:
                 state.report_error(error)
             tasks.note_change()

@@ -6,7 +6,7 @@ A *kind* is named as in a `count/` key: `pods`, `jobs.batch`.
 import re
 
 from quotatree.core.costs import quantity
-from quotatree.core.costs.rules import DEFAULT_RULES, IMPLICIT_PREFIX, Rules
+from quotatree.core.costs.rules import DEFAULT_RULES, DEVICE_CLASSES, IMPLICIT_PREFIX, Rules
 
 PODS = "pods"
 SERVICES = "services"
@@ -18,7 +18,7 @@ NAMESPACES = "namespaces"
 STORAGE_CLASS = ".storageclass.storage.k8s.io/"
 DEVICE_CLASS = ".deviceclass.resource.k8s.io/devices"
 EVENTS = frozenset({"events", "events.events.k8s.io"})
-NEVER_COUNTED = EVENTS | {NAMESPACES}
+NEVER_COUNTED = EVENTS | {NAMESPACES, DEVICE_CLASSES}
 
 COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _BARE_COUNTS = (

@@ -23,6 +23,9 @@ class Observed(msgspec.Struct, frozen=True, gc=False):
     version: int
     uid_hash: int  # The uid itself would take three times the memory.
 
+    def is_of(self, uid: str) -> bool:
+        return self.uid_hash == hash(uid)
+
 
 class Account:
     """One namespace's objects, holds and reserves, with running sums of them."""

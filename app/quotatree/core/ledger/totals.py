@@ -86,13 +86,15 @@ class Ledger(Links):
             self.ending.pop(ref, None)
             self._set(ref, None, holds)
 
-    def end_pods(self, unix_time: float) -> None:
+    def end_pods(self, unix_time: float) -> list[Ref]:
         """Stop charging for pods whose grace period is over. No event marks that moment."""
-        for ref in [ref for ref, moment in self.ending.items() if moment < unix_time]:
+        over = [ref for ref, moment in self.ending.items() if moment < unix_time]
+        for ref in over:
             del self.ending[ref]
             entry = self.accounts[ref.namespace].entries[ref.kind][ref.name]
             ended = Observed(pods.ended(entry.charge), entry.version, entry.uid_hash)
             self._set(ref, ended, self.holds_on(ref))
+        return over
 
     def _unsettled(self, ref: Ref, settled: Callable[[Hold[Any]], bool]) -> list[Hold[Any]]:
         remaining = []

@@ -22,7 +22,7 @@ def idle_keys(
     for limit in quota.limits:
         key = spelled_out(quota.id.kind, limit.written)
         # A project's limits all count ResourceQuotas, so ask what the key counts in one of those.
-        kinds = limit.kinds if quota.project is None else keys.kinds_counted_by(key, rules)
+        kinds = limit.kinds if not quota.is_project else keys.kinds_counted_by(key, rules)
         if not kinds:
             yield f"{key} never counts anything{_better_key(key)}"
         elif (kind := kinds[0]) not in countable:

@@ -13,6 +13,8 @@ from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.costs.scopes import Scope, Traits
 from quotatree.core.quotas.validation import spelled_out, valid_amount
 
+MAX_KEYS = 1000  # Every verdict under a quota looks at each of its keys.
+
 
 class QuotaId(NamedTuple):
     kind: str

@@ -8,9 +8,10 @@ from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Charge
 from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.quantity import parse
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.costs.scopes import scope_of
 from quotatree.core.ledger.totals import Ledger
-from quotatree.core.quotas.quota import InTree, Quota, QuotaId, usage_limit
+from quotatree.core.quotas.quota import MAX_KEYS, InTree, Quota, QuotaId, usage_limit
 from quotatree.core.verdicts.messages import figures, in_kubernetes_words
 from quotatree.core.verdicts.verdict import Growth, Write, growths_under, must_specify
 
@@ -29,15 +30,17 @@ class NativeQuota:
         return self.enforced.id.name in names.DERIVED_QUOTAS
 
 
-def read_native(obj: Json) -> NativeQuota:
+def read_native(obj: Json, rules: Rules = DEFAULT_RULES) -> NativeQuota:
     metadata, status = obj["metadata"], obj.get("status") or {}
     spec, derived = obj.get("spec") or {}, metadata["name"] in names.DERIVED_QUOTAS
+    if len(status.get("hard") or ()) > MAX_KEYS:
+        status = {}  # Its refusals are left to Kubernetes, since we would look at every key.
     hard = sorted((status.get("hard") or {}).items())
     return NativeQuota(
         Quota(
             QuotaId(keys.RESOURCE_QUOTAS, metadata.get("namespace", ""), metadata["name"]),
             InTree(metadata.get("namespace", "")),
-            tuple(usage_limit(key, parse(value)) for key, value in hard),
+            tuple(usage_limit(key, parse(value), rules) for key, value in hard),
             scope_of(spec),
         ),
         {key: parse(value) for key, value in (status.get("used") or {}).items()},

@@ -1,12 +1,14 @@
 """Creates and growing updates of limited kinds."""
 
 from quotatree.core.costs import keys
-from quotatree.core.verdicts.verdict import Verdict, judge
+from quotatree.core.quotas.quota import Quota
+from quotatree.core.verdicts.verdict import Verdict, Write, judge
 from quotatree.engine.calls import Served
 from quotatree.engine.questions import ALLOWED, Answer, Usage, delay, refuse, unavailable
 from quotatree.engine.reviews import duplicates
 from quotatree.engine.reviews.natives import MirrorCharges, NativeCheck
 from quotatree.engine.reviews.review import RECOUNTING, Parts, Review
+from quotatree.engine.state import State
 from quotatree.engine.tasks import Steps
 
 _LOADING_SECONDS = 8.0  # With the rest of a review, this stays inside the webhook's timeout.
@@ -16,6 +18,14 @@ _UNPROVEN = (
     "none of the last ones admitted for this owner has been stored yet, so the rest of the room "
     "is left to others; another admission check may be refusing them"
 )
+
+
+def _uncounted_share(state: State, quotas: list[Quota], write: Write) -> str | None:
+    """Return a kind that cannot be counted yet, and shares a key with the write, as claims may."""
+    if not state.rules.claim_keys:
+        return None
+    limits = (limit for quota in quotas if quota.enforcing for limit, _ in write.requested(quota))
+    return next((k for limit in limits for k in limit.kinds if not state.can_count(k)), None)
 
 
 class UsageReviews:
@@ -36,12 +46,18 @@ class UsageReviews:
         natives: NativeCheck | None = None
         while True:
             review.require_deciding()
+            if question.generated:
+                write = state.discounts.apply_to(question.write, question.generated)
             over = ledger.budgets_over(ref.namespace)
             quotas = [budget.quota for budget in over if ref.kind in budget.quota.kinds]
             binding = any(quota.enforcing and quota.covers(write.new.traits) for quota in quotas)
             counted = state.can_count(ref.kind)
             if binding and not counted:
                 if answer := (yield from self._wait_to_count(ref.kind)):
+                    return answer
+                continue
+            if binding and (shared := _uncounted_share(state, quotas, write)):
+                if answer := (yield from self._wait_to_count(shared)):
                     return answer
                 continue
             if binding and not name_is_free and duplicates.may_be_taken(ledger, ref, write.uid):

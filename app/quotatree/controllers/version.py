@@ -1,0 +1,30 @@
+"""Follows the cluster's version, since what an object costs depends on it."""
+
+import asyncio
+from contextlib import suppress
+
+from quotatree.cluster.client import Client
+from quotatree.cluster.errors import ApiError
+from quotatree.cluster.shell import Shell
+from quotatree.core.costs.rules import read_rules
+from quotatree.engine.events import Versioned
+
+_SECONDS = 60.0  # No event tells of an upgrade, which itself takes far longer than this.
+
+
+async def read_minor(client: Client) -> int:
+    return read_rules(await client.get("/version")).minor
+
+
+class Version:
+    def __init__(self, client: Client, shell: Shell) -> None:
+        self._client, self._shell = client, shell
+
+    async def run(self) -> None:
+        last = self._shell.engine.state.rules.minor
+        while True:
+            await asyncio.sleep(_SECONDS)
+            with suppress(ApiError):
+                # During an upgrade API servers differ, and each change lists every pod again.
+                if last == (last := await read_minor(self._client)):
+                    self._shell.send(Versioned(last))
