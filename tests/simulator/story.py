@@ -57,6 +57,7 @@ class Story:
         changes = [self._move, self._add_namespace, self._edit_quota]
         faults = [self._policy, self._policy, self._watch_fault, self._relist, self._crash]
         faults += [self._hand_over, self._freeze, self._network_fault, self._delete_lease]
+        faults += [self._ambush] * 2
         # Each run leaves some things out, so that what remains can go on undisturbed for longer.
         self._repeat(tenants, rng.choice([0.15, 0.4]))
         self._repeat([each for each in changes if rng.random() < 0.6], rng.choice([2, 10]))
@@ -192,13 +193,13 @@ class Story:
 
     def _watch_fault(self):
         if replica := self._victim("breaks a watch of"):
-            kind = self._rng.choice(_WATCHED)
             fault = self._rng.choice([0.3, 3, LONGEST_LAG, "silent", "silent", "error", "refused"])
-            replica.watch_faults[kind] = fault
-            self._world.trace(kind, fault)
-            self._for_a_while(
-                lambda: replica.watch_faults.pop(kind, None), self._rng.choice([30, 200])
-            )
+            self._fault_watch(replica, self._rng.choice(_WATCHED), fault)
+
+    def _fault_watch(self, replica, kind, fault):
+        replica.watch_faults[kind] = fault
+        self._world.trace(replica.address, kind, fault)
+        self._for_a_while(lambda: replica.watch_faults.pop(kind, None), self._rng.choice([30, 200]))
 
     def _relist(self):
         if replica := self._victim("forces a relist on"):
@@ -233,6 +234,26 @@ class Story:
             )
             setattr(replica, field, bad)
             self._for_a_while(lambda: setattr(replica, field, good), 20)
+
+    def _ambush(self):
+        """Make room, fill it while writes or watches are slow, and keep asking through a fault."""
+        world, rng, namespace = self._world, self._rng, self._namespace()
+        for key in list(self._etcd.objects[keys.PODS]):
+            self._etcd.delete(keys.PODS, key)
+        slow, fault = rng.choice([12, 30]), rng.choice([self._crash, self._hand_over, lambda: 0])
+        if rng.random() < 0.5:
+            world.admission.policies[namespace] = slow
+            self._for_a_while(lambda: world.admission.policies.pop(namespace, None), 10)
+        for replica in rng.sample(world.replicas, rng.randint(0, len(world.replicas))):
+            self._clock.after(
+                0.5, self._fault_watch, replica, keys.PODS, rng.choice([12, "silent"])
+            )
+        moment = rng.uniform(1, 3)
+        self._clock.after(moment, fault)
+        for _ in range(min(self._scale, 40)):
+            for at in (rng.uniform(0.6, moment), moment + rng.uniform(0, rng.choice([10, 45]))):
+                if self._clock.now + at < _STORMY_SECONDS:
+                    self._clock.after(at, self._create, namespace)
 
     def _delete_lease(self):
         if self._rng.random() < 0.3:
