@@ -104,10 +104,12 @@ def test_headers_that_never_end_are_cut_off(api, service, child):
         connection.sendall(b"POST /validate/usage HTTP/1.1\r\nX: " + b"x" * 2**26)
 
 
-def test_many_large_bodies_stay_under_a_memory_cap(api, service, child):
+def test_many_large_bodies_stay_under_a_memory_cap(fleet, admin):
+    service, api = fleet.start(), admin  # A process of its own has no earlier peak to hide behind.
+    api.tree({"configmaps": "1"})
     before, body = peak_memory(service), b" " * MAX_BODY
-    assert set(codes(at_once(lambda _: post(api, service.port, body), range(48), 24))) <= {400, 429}
-    assert peak_memory(service) - before < 12 * MAX_BODY
+    assert set(codes(at_once(lambda _: post(api, service.port, body), range(16), 16))) <= {400, 429}
+    assert MAX_BODY / 2 < peak_memory(service) - before < 4 * MAX_BODY
 
 
 def test_a_review_of_seven_mib_gets_its_verdict(api, service, child):

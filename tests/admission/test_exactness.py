@@ -8,6 +8,7 @@ from quotatree.core import names
 from tests.support import manifests as m
 from tests.support.api import at_once, codes, eventually, ok, refusal
 from tests.support.fleet import metric
+from tests.support.reviews import post, review
 
 
 def held(service, namespace):
@@ -63,12 +64,21 @@ def test_duplicates_cost_nothing(api, where):
     api.make(m.config_map(), home)
 
 
-def test_racing_applies_of_one_object_all_succeed(api):
+@pytest.mark.parametrize("fields", [{}, {"data": {"a": "b"}}], ids=["no field", "a field"])
+def test_racing_applies_of_one_object_all_succeed(api, fields):
+    """An apply that sets no field has no managed fields, which are what shows it to be one."""
     _, _, a, _ = api.tree({"configmaps": "1"})
-    assert codes(at_once(lambda _: api.apply(m.config_map("same"), a), range(16))) == {
-        201: 1,
-        200: 15,
-    }
+    same = m.config_map("same") | fields
+    with api.rival_webhook(a, "configmaps", delay=1):  # So that all are reviewed as creates.
+        assert codes(at_once(lambda _: api.apply(same, a), range(16))) == {201: 1, 200: 15}
+
+
+def test_a_late_apply_of_a_name_that_was_taken_meanwhile_is_let_through(api, service):
+    _, _, a, _ = api.tree({"configmaps": "1"})
+    api.make(m.config_map("same"), a)
+    for options, allowed in (({"fieldManager": "tests"}, True), ({}, False)):
+        late = review(m.config_map("same"), a, options=options)
+        assert ok(post(api, service.port, late))["response"]["allowed"] is allowed
 
 
 def test_deleting_and_creating_in_a_full_root_leaves_no_dead_hold(api, service):
@@ -115,7 +125,9 @@ def test_a_hold_lapses_when_another_webhook_refused_and_never_shows_as_used(api,
     quota, org, a, b = api.tree({"configmaps": "1"})
     with api.rival_webhook(a, "configmaps"):
         assert "rival" in refusal(api.create(m.config_map(), a), 500)
-    assert "configmaps=1 is held for admitted requests" in refusal(api.create(m.config_map(), b))
+    assert "configmaps=1 is held for admitted requests" in refusal(
+        api.create(m.config_map(), b), 429
+    )
 
     def held_while_unused():
         assert api.status(quota)["used"] == {"configmaps": "0"}
@@ -125,19 +137,18 @@ def test_a_hold_lapses_when_another_webhook_refused_and_never_shows_as_used(api,
     api.make(m.config_map(), b)
 
 
-def test_a_deployment_whose_pods_are_refused_holds_only_a_few(api, service):
+def test_a_deployment_whose_pods_are_refused_holds_half_of_the_room_at_most(api, service):
     _, org, a, b = api.tree({"pods": "10"})
+
+    def delayed():
+        return metric(service, "quotatree_decisions_total", endpoint="usage", verdict="delayed")
+
     with api.rival_webhook(a, "pods"):
+        before = delayed()
         api.make(m.workload(replicas=10), a)
-        denied = metric(service, "quotatree_decisions_total", endpoint="usage", verdict="denied")
-        eventually(
-            lambda: (
-                metric(service, "quotatree_decisions_total", endpoint="usage", verdict="denied")
-                >= denied + 2
-            )
-        )
-        assert held(service, org) == 3
-        assert codes(api.create(m.pod(), b) for _ in range(7)) == {201: 7}
+        eventually(lambda: delayed() >= before + 2)
+        assert held(service, org) == 5
+        assert codes(api.create(m.pod(), b) for _ in range(5)) == {201: 5}
         ok(api.delete(m.workload(), a))
 
 

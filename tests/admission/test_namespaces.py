@@ -97,17 +97,23 @@ def test_our_label_wins_so_it_cannot_be_used_to_slip_away(api, tenant):
     assert "leaving HRQ" in refusal(tenant.move(ours, ""))
 
 
-def test_the_labels_that_send_requests_to_us_cannot_be_dropped(api, tenant):
-    _, org = api.tree({"pods": "1"}, children=0)
-    child = api.namespace(labels={org + names.HNC_DEPTH_SUFFIX: "1", m.HNC_INCLUDED: "true"})
-    said = f"removing the label {names.GOVERNED}, and so leaving HRQ"
-    assert said in refusal(tenant.label(org, {names.GOVERNED: None}))
-    assert "leaving HRQ" in refusal(
-        tenant.label(org, {names.GOVERNED: None}, subresource="/status")
+def test_of_hncs_namespaces_only_those_under_a_quota_depend_on_us(fleet, admin):
+    fleet.start()
+    included = {m.HNC_INCLUDED: "true"}
+    free, capped = admin.namespace(labels=included), admin.namespace(labels=included)
+    admin.enforce(m.hrq({"secrets": "0"}), capped)
+    outside, inside, moved = (
+        admin.namespace(labels=included | {parent + names.HNC_DEPTH_SUFFIX: "1"})
+        for parent in (free, capped, free)
     )
-    assert "leaving HRQ" in refusal(tenant.label(child, {m.HNC_INCLUDED: None}))
-    ok(api.label(org, {names.GOVERNED: None}))
-    eventually(lambda: names.GOVERNED in api.get(m.namespace(org))["metadata"]["labels"])
+    refusal(admin.create(m.secret(), inside))
+    below = admin.namespace(labels=included | {moved + names.HNC_DEPTH_SUFFIX: "1"})
+    depth = names.HNC_DEPTH_SUFFIX
+    ok(admin.label(moved, {free + depth: None, capped + depth: "1"}))
+    assert "exceeded hierarchical quota" in refusal(admin.create(m.secret(), below))
+    fleet.stop_all()
+    assert codes(admin.create(m.secret(), name) for name in (free, outside)) == {201: 2}
+    assert codes(admin.create(m.secret(), name) for name in (inside, below)) == {500: 2}
 
 
 def test_projects_are_guarded_too(api, tenant):

@@ -16,7 +16,8 @@ def test_the_refusal_says_what_to_do(api):
         f'exceeded project quota in project "{name}": "{name}", requested: cpu=2,memory=3Gi, '
         "allocated: cpu=9,memory=6Gi, limited: cpu=10,memory=8Gi; "
         f"largest allocations of cpu: {a}=6, {b}=3; largest allocations of memory: {a}=6Gi; "
-        "to make room, lower another namespace's ResourceQuota or raise the project's cap"
+        "to make room, lower another namespace's ResourceQuota or raise the project's cap; "
+        f'resourcequotas "{quota["metadata"]["name"]}" is forbidden: exceeded quota: {name}'
     )
 
 

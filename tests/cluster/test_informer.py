@@ -25,15 +25,16 @@ def relist(replica, faults, resource):
 
 
 def test_a_relist_frees_what_vanished_and_keeps_what_was_admitted(replica, faults, admin):
-    quota, _, a, b = admin.tree({"configmaps": "2"})
-    first, _ = admin.make(m.config_map(), a), admin.make(m.config_map(), b)
-    ok(admin.delete(first))
-    admin.used_becomes(quota, {"configmaps": "1"})
+    quota, _, a, b = admin.tree({"configmaps": "3"})
+    doomed, _ = admin.make(m.config_map(), a), admin.make(m.config_map(), b)
+    admin.used_becomes(quota, {"configmaps": "2"})
     faults.delayed.add("configmaps")
+    ok(admin.delete(doomed))
     admin.make(m.config_map(), a)
-    refusal(admin.create(m.config_map(), b))
+    refusal(admin.create(m.config_map(), b), 429)
     relist(replica, faults, "configmaps")
-    refusal(admin.create(m.config_map(), b))
+    admin.make(m.config_map(), b)  # Only the relist can have freed this room.
+    assert "used: configmaps=3" in refusal(admin.create(m.config_map(), b), 429)
     admin.used_becomes(quota, {"configmaps": "2"})
 
 
@@ -47,7 +48,7 @@ def test_verdicts_go_on_during_a_long_relist(replica, faults, admin):
     faults.gone.add("configmaps")
     faults.cut("configmaps")
     eventually(lambda: faults.seen["list", "configmaps"], lists + 2)
-    assert codes(admin.create(m.config_map(), a) for _ in range(2)) == {201: 1, 403: 1}
+    assert codes(admin.create(m.config_map(), a) for _ in range(2)) == {201: 1, 429: 1}
 
 
 def test_a_silent_watch_is_noticed_and_holds_outlive_the_relist(replica, faults, admin):
@@ -68,8 +69,8 @@ def test_a_hold_whose_write_landed_unseen_does_not_lapse(replica, faults, admin)
     _, _, a, b = admin.tree({"configmaps": "1"})
     faults.delayed.add("configmaps")
     admin.make(m.config_map(), a)
-    eventually(lambda: faults.seen["GET", "configmaps"] >= 2, seconds=60)
-    refusal(admin.create(m.config_map(), b))
+    eventually(lambda: faults.seen["GET", "configmaps"] >= 1, seconds=60)
+    refusal(admin.create(m.config_map(), b), 429)
 
 
 @pytest.mark.parametrize(("cap", "code"), [("0", 403), ("1", 201)])

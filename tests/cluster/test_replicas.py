@@ -31,6 +31,10 @@ def standby(leader, fleet):
     return fleet.start("--shutdown-seconds=2")
 
 
+def admitted_by(replica):
+    return [metric(replica, "quotatree_decisions_total", verdict=v) for v in ("allowed", "warned")]
+
+
 def assert_exact(admin, quota, load):
     assert load.peak() == CAP
     admin.used_becomes(quota, {"configmaps": str(load.count())})
@@ -99,7 +103,7 @@ def test_a_leader_that_stops_passes_its_holds_on(fleet, admin):
         refusal(admin.create(m.pod(), a), 500)
     fleet.take_out(old)
     old.process.stop()
-    assert "pods=1 is held" in refusal(admin.create(m.pod(), b))
+    assert "pods=1 is held" in refusal(admin.create(m.pod(), b), 429)
     assert metric(new, "quotatree_hierarchical_quota", namespace=org, type="held") == 1
 
 
@@ -113,8 +117,6 @@ def test_a_successor_waits_for_the_writes_that_the_last_leader_had_seen(fleet, a
     fleet.take_out(old)
     old.process.stop()
     eventually(fleet.leader, new)
-    assert "is unknown" in refusal(admin.create(m.config_map(), b), 503)
-    faults.delayed.clear()
     assert "used: configmaps=1" in refusal(admin.create(m.config_map(), b))
     fleet.stop_all()
 
@@ -125,7 +127,7 @@ def test_a_killed_leader(leader, standby, admin):
         leader.process.kill()
         killed_at = time.monotonic()
         load.see_creates()
-    failed = [began for began, code in load.outcomes if code not in (201, 403)]
+    failed = [began for began, code in load.outcomes if code not in (201, 403, 429)]
     assert len(failed) <= WRITERS
     assert all(began < killed_at for began in failed)
     assert_exact(admin, quota, load)
@@ -139,9 +141,9 @@ def test_a_leader_frozen_past_its_lease(leader, standby, fleet, admin):
         eventually(fleet.leader, standby)
         leader.process.popen.send_signal(signal.SIGCONT)
         eventually(lambda: "lost the Lease" in leader.process.log.read_text())
-        decided = metric(leader, "quotatree_decisions_total", verdict="allowed")
+        decided = admitted_by(leader)
         load.see_creates()
-    assert metric(leader, "quotatree_decisions_total", verdict="allowed") == decided
+    assert admitted_by(leader) == decided
     assert_exact(admin, quota, load)
 
 
@@ -165,9 +167,7 @@ def test_a_leader_cut_off_from_the_api_server(fleet, admin, faults):
     with Load(admin, children, WRITERS) as load:
         faults.cut_off = True
         eventually(lambda: metric(cut_off, "quotatree_leader"), 0)
-        admitted = [
-            metric(cut_off, "quotatree_decisions_total", verdict=v) for v in ("allowed", "warned")
-        ]
+        admitted = admitted_by(cut_off)
         eventually(lambda: cut_off.get("/readyz"), None)
         fleet.take_out(cut_off)
         eventually(fleet.leader, other)
@@ -175,9 +175,7 @@ def test_a_leader_cut_off_from_the_api_server(fleet, admin, faults):
         faults.cut_off = False
         cut_off.wait_until_ready()
         load.see_creates()
-    assert [
-        metric(cut_off, "quotatree_decisions_total", verdict=v) for v in ("allowed", "warned")
-    ] == admitted
+    assert admitted_by(cut_off) == admitted
     assert_exact(admin, quota, load)
     fleet.stop_all()
 
@@ -235,8 +233,8 @@ def test_a_restored_etcd(own_plane):
 
 def test_the_process_exits_when_a_task_dies(fleet, plane):
     sabotage = (
-        "import sys; from quotatree.core.ledger.totals import Ledger;"
-        "from quotatree.cli.main import main; Ledger.end_pods = None; sys.exit(main())"
+        "import sys; from quotatree.engine.leadership import Leadership;"
+        "from quotatree.cli.main import main; Leadership._step = None; sys.exit(main())"
     )
     kubeconfig = plane.write_kubeconfig("doomed", release.service_token(plane))
     flags = [

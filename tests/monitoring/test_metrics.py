@@ -127,7 +127,7 @@ def test_a_real_prometheus_loads_the_rules_and_answers_every_query(fleet, admin,
         assert values(f'sum(quotatree_hierarchical_quota{{namespace="{org}",type="used"}})') == [
             "1"
         ]
-        assert [rule["health"] for rule in ask("rules")["groups"][0]["rules"]] == ["ok"] * 8
+        assert [rule["health"] for rule in ask("rules")["groups"][0]["rules"]] == ["ok"] * 10
         due = {
             "QuotatreeQuotaNearlyFull",
             "QuotatreeProjectNearlyFull",

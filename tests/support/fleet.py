@@ -156,7 +156,7 @@ class Load:
             self.outcomes.append((began, response.status_code))
             if response.status_code == 201:
                 self._made.append(response.json())
-            elif response.status_code != 403:
+            elif response.status_code not in (403, 429):
                 self.errors.append(response.text)
 
     def _delete(self):
