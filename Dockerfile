@@ -1,11 +1,13 @@
 # Any base works that has Python 3.11 or later as python3, with its venv module.
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
-FROM ${BASE} AS build
+FROM ${BASE} AS dependencies
 WORKDIR /src
 COPY requirements.txt ./
 RUN python3 -m venv /opt/quotatree \
     && /opt/quotatree/bin/pip install --no-cache-dir --requirement requirements.txt
+
+FROM dependencies AS build
 COPY pyproject.toml README.md ./
 COPY charts charts
 COPY app app

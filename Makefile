@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 IMAGE ?= quotatree:0.1.0
 ENGINE ?= docker
 
-.PHONY: demo test lint test-1.30 image test-image bench docs pins
+.PHONY: demo test lint test-1.30 image test-cluster bench docs pins
 
 demo: $(VENV)/.demo  ## Show quotatree at work on a throwaway control plane
 	$(BIN)/quotatree demo $(ARGS)
@@ -25,8 +25,8 @@ test-1.30: $(VENV)/.dev  ## The tests, on the oldest Kubernetes that we support
 image:  ## Build the image with ENGINE: docker, podman or buildah
 	$(ENGINE) build --tag $(IMAGE) .
 
-test-image: $(VENV)/.dev  ## Build the image with buildah, and run it against a control plane
-	$(BIN)/pytest tests/image/check_image.py $(ARGS)
+test-cluster: $(VENV)/.dev  ## Build the image, and install the chart on two real nodes. Needs root
+	$(BIN)/pytest tests/nodes -o 'python_files=check_*.py' $(ARGS)
 
 bench: $(VENV)/.dev  ## Measure against a native ResourceQuota; ARGS=--quick for small sizes
 	$(BIN)/python -m benchmarks $(ARGS)
