@@ -33,7 +33,8 @@ logLevel: info
 extraArgs: []
 
 ports:
-  # A private GKE cluster's default firewall lets the API server reach 10250.
+  # A private GKE cluster's default firewall lets the API server reach 10250. On EKS Fargate the
+  # kubelet has that port, so choose another, such as 10260.
   webhook: 10250
   metrics: 9090
 
@@ -64,10 +65,13 @@ resources:
   limits:
     memory: 512Mi
 
-# Empty means that the chart makes a class of its own, above every ordinary workload.
+# Empty means that the chart makes a class of its own, above every ordinary workload, and a policy
+# that refuses it to pods of other namespaces.
 priorityClassName: ""
 
 nodeSelector: {}
+# The pods leave a node 5 s after it is tainted not-ready or unreachable, unless one of these
+# tolerates that taint. One with no key tolerates both, and so keeps the pods on a lost node.
 tolerations: []
 affinity: {}
 # Empty means: spread over nodes where possible.
@@ -75,8 +79,8 @@ topologySpreadConstraints: []
 podAnnotations: {}
 podLabels: {}
 
-# The user that the pod runs as. Set it to null on OpenShift, which assigns one.
-runAsUser: 65532
+# The user that the pod runs as. Null means the image's, 65532, or the one that OpenShift assigns.
+runAsUser: null
 
 podDisruptionBudget:
   enabled: true

@@ -6,9 +6,10 @@ import pytest
 import yaml
 
 from quotatree.cli.main import read_settings
+from quotatree.sandbox import release
 from quotatree.sandbox.release import CHART, NAMESPACE
 from tests.support import manifests as m
-from tests.support.api import ok
+from tests.support.api import Api, eventually, ok, refusal
 
 EVERYTHING = {
     "image": {"repository": "example.com/quotatree", "tag": "1", "pullSecrets": ["pull"]},
@@ -34,7 +35,7 @@ EVERYTHING = {
     ],
     "podAnnotations": {"a": "b"},
     "podLabels": {"c": "d"},
-    "runAsUser": None,
+    "runAsUser": 1234,
     "networkPolicy": {"enabled": True, "webhookFrom": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]},
     "monitoring": {"labels": {"release": "prometheus"}, "grafanaDashboard": {"enabled": True}},
 }
@@ -103,6 +104,70 @@ def test_the_pod_is_restricted(plane, admin, values, code):
         ).status_code
         == code
     )
+
+
+@pytest.mark.parametrize(("values", "user"), [({}, None), (EVERYTHING, 1234)])
+def test_the_pod_names_no_user_unless_asked_so_that_openshift_can_assign_one(plane, values, user):
+    assert pod_spec(plane, values)["securityContext"].get("runAsUser") == user
+
+
+def test_aks_is_asked_to_leave_our_selectors_alone(admin):
+    annotations = admin.get(m.WEBHOOKS)["metadata"]["annotations"]
+    assert annotations["admissions.enforcer/disabled"] == "true"
+
+
+def toleration(key, **fields):
+    return {"key": key, "operator": "Exists", **fields}
+
+
+NOT_READY, UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
+
+
+@pytest.mark.parametrize(
+    ("own", "added"),
+    [
+        ([], [NOT_READY, UNREACHABLE]),
+        ([toleration("pool")], [NOT_READY, UNREACHABLE]),
+        ([{"operator": "Exists", "effect": "NoSchedule"}], [NOT_READY, UNREACHABLE]),
+        ([toleration(UNREACHABLE, effect="NoExecute", tolerationSeconds=60)], [NOT_READY]),
+        ([{"operator": "Exists"}], []),
+    ],
+)
+def test_the_pod_soon_leaves_a_lost_node_unless_the_user_says_otherwise(plane, admin, own, added):
+    pod = m.manifest("v1", "Pod", spec=pod_spec(plane, {"tolerations": own}))
+    stored = ok(admin.create(pod, NAMESPACE, dry_run=True))
+    short = [toleration(key, effect="NoExecute", tolerationSeconds=5) for key in added]
+    assert stored["spec"]["tolerations"] == own + short
+
+
+def test_only_our_namespace_may_use_our_priority_class(plane, admin):
+    home = admin.namespace()
+    eventually(lambda: admin.create(m.pod(), home, dry_run=True).status_code, 201)
+    pod = m.pod(priorityClassName="quotatree")
+    eventually(lambda: admin.create(pod, home, dry_run=True).status_code, 403)
+    assert "only for quotatree's own pods" in refusal(admin.create(pod, home))
+    assert "priority" in refusal(admin.create(m.pod(priority=1_000_000_000), home))
+    ok(admin.create(m.pod(priorityClassName="system-cluster-critical"), home, dry_run=True))
+    ok(admin.create(pod, NAMESPACE, dry_run=True))
+
+
+def test_the_priority_class_and_its_policy_come_and_go_together(own_plane):
+    kinds = "priorityclasses,validatingadmissionpolicies,validatingadmissionpolicybindings"
+
+    def ours():
+        label = "--selector=app.kubernetes.io/name=quotatree"
+        found = own_plane.must("kubectl", "get", kinds, label, "--output=name").split()
+        return sum(name.endswith(("/quotatree", "/quotatree-priority")) for name in found)
+
+    release.install(own_plane, "--set=priorityClassName=system-cluster-critical")
+    assert ours() == 0
+    release.install(own_plane, "--reset-values")
+    assert ours() == 3
+    own_plane.must("helm", "uninstall", "quotatree", "-n", NAMESPACE)
+    assert ours() == 0
+    with Api(own_plane) as api:
+        pod = m.pod(priorityClassName="quotatree")
+        assert "no PriorityClass" in refusal(api.create(pod, "default"))
 
 
 def test_the_service_may_do_no_more_than_it_must(admin):

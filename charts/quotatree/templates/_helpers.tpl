@@ -33,3 +33,24 @@ metadata:
   name: quotatree
   namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{/*
+The user's tolerations, and short ones for each taint of a lost node that those leave out.
+Kubernetes would add them with 300 s. It takes up to 55 s to taint a node, and a new pod takes about
+15 s to start and get the Lease, so 5 s brings the service back well within 90 s.
+*/}}
+{{- define "quotatree.tolerations" -}}
+{{- $all := .Values.tolerations | default list }}
+{{- range $taint := list "node.kubernetes.io/not-ready" "node.kubernetes.io/unreachable" }}
+{{- $tolerated := false }}
+{{- range $.Values.tolerations }}
+{{- if and (has (.key | default "") (list "" $taint)) (has (.effect | default "") (list "" "NoExecute")) }}
+{{- $tolerated = true }}
+{{- end }}
+{{- end }}
+{{- if not $tolerated }}
+{{- $all = append $all (dict "key" $taint "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" 5) }}
+{{- end }}
+{{- end }}
+{{- toYaml $all }}
+{{- end }}

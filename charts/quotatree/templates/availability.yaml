@@ -9,14 +9,6 @@ spec:
     matchLabels:
       {{- include "quotatree.selector" . | nindent 6 }}
 {{- end }}
-{{- if not .Values.priorityClassName }}
----
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-{{ include "quotatree.clusterMetadata" (list . "quotatree") }}
-description: quotatree's own pods. Governed requests fail while none of them runs.
-value: 1000000000
-{{- end }}
 {{- if .Values.flowSchema.enabled }}
 {{- range $name, $flow := dict
   "quotatree-lease" (list "leader-election" 150 "coordination.k8s.io" "leases")

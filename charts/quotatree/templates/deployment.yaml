@@ -124,7 +124,9 @@ spec:
             matchLabels:
               {{- include "quotatree.selector" . | nindent 14 }}
         {{- end }}
-      {{- range $field := list "nodeSelector" "tolerations" "affinity" }}
+      tolerations:
+        {{- include "quotatree.tolerations" . | nindent 8 }}
+      {{- range $field := list "nodeSelector" "affinity" }}
       {{- with index $.Values $field }}
       {{ $field }}:
         {{- toYaml . | nindent 8 }}

@@ -3,6 +3,9 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 {{ include "quotatree.clusterMetadata" (list . "quotatree") }}
+  annotations:
+    # Without this, AKS keeps rewriting our selectors, and exempts namespaces by a label.
+    admissions.enforcer/disabled: "true"
 ---
 apiVersion: v1
 kind: Secret

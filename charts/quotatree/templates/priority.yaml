@@ -1,0 +1,35 @@
+{{- if not .Values.priorityClassName }}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+{{ include "quotatree.clusterMetadata" (list . "quotatree") }}
+description: quotatree's own pods. Governed requests fail while none of them runs.
+value: 1000000000
+---
+# Any pod may name any class, and a tenant's pod in this one could preempt every other tenant's.
+# The API server checks this policy by itself, so it holds while the service is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "quotatree.clusterMetadata" (list . "quotatree-priority") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [{{ .Release.Namespace | quote }}]
+    resourceRules:
+      # A pod's class cannot change once it exists.
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+  validations:
+    - expression: "!has(object.spec.priorityClassName) || object.spec.priorityClassName != 'quotatree'"
+      message: the PriorityClass "quotatree" is only for quotatree's own pods
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "quotatree.clusterMetadata" (list . "quotatree-priority") }}
+spec:
+  policyName: quotatree-priority
+  validationActions: [Deny]
+{{- end }}
