@@ -37,6 +37,12 @@ def test_the_image_has_its_own_user_bytecode_and_nothing_to_write(installation, 
     installation.assert_enforcing(api.tree(HARD)[2])
 
 
+def test_it_works_as_a_user_that_openshift_might_assign_and_on_fargates_port(installation, api):
+    # OpenShift's are above a billion, but these nodes have only 65,536 users.
+    installation.install("--set=runAsUser=54321", "--set=ports.webhook=10260")
+    installation.assert_enforcing(api.tree(HARD)[2])
+
+
 def test_sigterm_at_any_moment_of_starting_ends_it_cleanly(installation, cluster, api):
     installation.install("--set=replicas=0")
     deployment = api.get(m.manifest("apps/v1", "Deployment", names.APP), NAMESPACE)

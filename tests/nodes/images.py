@@ -1,6 +1,7 @@
 """Builds the images with buildah, and keeps them and their layers in the user's cache.
 
 IMAGE_BASE names the base. Without it, one is made with debootstrap, so that nothing is pulled.
+Where the cache's file system cannot hold overlays, set STORAGE_DRIVER=vfs, which is much slower.
 """
 
 import fcntl
@@ -55,7 +56,9 @@ def _apart(*command):
 
 
 def _buildah(*args):
-    store = (f"--root={_CACHE}/store", f"--runroot={_CACHE}/run", "--storage-driver=vfs")
+    driver = os.environ.get("STORAGE_DRIVER", "overlay")
+    folder = _CACHE / driver
+    store = (f"--root={folder}/store", f"--runroot={folder}/run", f"--storage-driver={driver}")
     return _apart("env", "BUILDAH_ISOLATION=chroot", "buildah", *store, *args)
 
 
@@ -73,7 +76,7 @@ def _local_base():
         with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
             root, packages = Path(folder, "root"), "--include=python3,python3-venv,ca-certificates"
             _apart("debootstrap", "--variant=minbase", packages, "bookworm", root)
-            shutil.rmtree(root / "var/cache/apt")  # Every layer would copy it.
+            shutil.rmtree(root / "var/cache/apt")  # It would only make the images larger.
             # So that pip in the build trusts what pip on this machine trusts.
             trusted = ssl.get_default_verify_paths().cafile
             shutil.copy(trusted, root / "etc/ssl/certs/ca-certificates.crt")
