@@ -25,6 +25,7 @@ from quotatree.controllers.events import Events
 from quotatree.controllers.identity import Identity
 from quotatree.controllers.labels import Labels
 from quotatree.controllers.mirror import Mirror
+from quotatree.controllers.peers import Peers
 from quotatree.controllers.registration import Registration
 from quotatree.controllers.status import Status
 from quotatree.controllers.version import Version, read_minor
@@ -123,6 +124,7 @@ class _Service:
             Mirror(client, shell, enabled=settings.mirror),
             Events(client, shell),
             Version(client, shell),
+            Peers(client, shell, identity, settings),
         )
         self._registry = CollectorRegistry()
         disable_created_metrics()  # type: ignore[no-untyped-call]

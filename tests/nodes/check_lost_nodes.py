@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.nodes.creates import HARD, SteadyCreates
 from tests.support import manifests as m
 from tests.support.api import at_once, codes
@@ -10,17 +12,23 @@ from tests.support.api import at_once, codes
 _WATCHED_SECONDS = 65
 
 
-def test_creates_work_12_seconds_after_the_leaders_node_is_cut_off(installation, cluster, api):
+@pytest.mark.parametrize("leaders", [True, False], ids=["leader", "standby"])
+def test_creates_work_12_seconds_after_a_node_is_cut_off(installation, cluster, api, leaders):
     installation.install()
     child = api.tree(HARD)[2]
     assert installation.nodes() == ["n1", "n2"]
-    node = installation.leader()["spec"]["nodeName"]
+    leaders_node = installation.leader()["spec"]["nodeName"]
+    (node,) = (name for name in cluster.nodes if (name == leaders_node) == leaders)
     with SteadyCreates(api, child) as creates:
         # The burst fills the API server's pool with connections to the leader.
         burst = at_once(lambda _: api.create(m.config_map(), child), range(500))
         assert codes(burst) == {201: 500}
         with cluster.cut_off(node):
             lost_at = time.monotonic()
+            creates.continue_until(lost_at + 12)
+            # A burst needs new connections, of which the Service must give none to the lost pod.
+            burst = at_once(lambda _: api.create(m.config_map(), child), range(200))
+            assert codes(burst) == {201: 200}
             creates.continue_until(lost_at + _WATCHED_SECONDS)
             installation.assert_enforcing(child)
         # The node's return, with a deposed leader on it, must fail nothing either.

@@ -84,6 +84,10 @@ rules:
     resourceNames: [quotatree]
     # OpenShift lets only those who may delete an object change its owners.
     verbs: [get, update, patch, delete]
+  # To take a lost replica out of the Service.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
