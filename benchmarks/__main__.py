@@ -6,11 +6,16 @@ from pathlib import Path
 import msgspec
 import uvloop
 
-from benchmarks import churn, creates, report, scale
+from benchmarks import churn, creates, report, scale, transports
 from benchmarks.rig import FULL, QUICK
 from quotatree.sandbox import binaries
 
-SCENARIOS = {"creates": creates.run, "scale": scale.run, "churn": churn.run}
+SCENARIOS = {
+    "creates": creates.run,
+    "scale": scale.run,
+    "churn": churn.run,
+    "transports": transports.run,
+}
 
 
 def main() -> None:

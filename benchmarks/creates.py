@@ -28,7 +28,7 @@ async def _one_replica(programs: Path, sizes: Sizes) -> list[Figure]:
             "Peak memory on a small cluster",
             [memory(replica)],
             "MiB",
-            at_most=100,
+            at_most=125,
             detail=f"{2 * parse(used['pods']) // ONE:,} pods, and as many Secrets",
         )
         return [

@@ -59,7 +59,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
                 at_most=1.2,
                 detail=f"{median(large) * 1e6:.0f} µs against {median(small) * 1e6:.0f} µs",
             ),
-            Figure(f"Peak memory at {size}", [memory(replica)], "MiB", at_most=250),
+            Figure(f"Peak memory at {size}", [memory(replica)], "MiB", at_most=220),
             Figure(
                 "Start to ready, against a bare paged list",
                 [ready / listed for ready, listed in starts],

@@ -44,8 +44,7 @@ class Settings(BaseSettings):
 
     kubeconfig: Path | None = Field(
         None,
-        description="A kubeconfig with a token or client certificate. "
-        "Without it, the pod's own token.",
+        description="A kubeconfig. Without it, the pod's own token.",
     )
     namespace: Annotated[str, AfterValidator(_namespace)] = Field(
         "quotatree-system", description="The namespace that the chart is installed in."
@@ -102,7 +101,10 @@ class Settings(BaseSettings):
         description="The life of our own certificates. Each serves for a third of it.",
     )
     path_key: bool = Field(True, description="Answer only at paths that end in a secret key.")
-    path_key_seconds: int = Field(600, ge=2, description="How often the path key changes.")
+    # Each change costs an API server before 1.36 about 100 KiB, for as long as it runs.
+    path_key_seconds: int = Field(
+        6 * 3600, ge=2, description="How often the path key changes if no call has failed."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="The least level to log."
     )

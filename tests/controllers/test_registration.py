@@ -2,6 +2,7 @@
 
 import pytest
 
+from quotatree.controllers.credentials import from_secret
 from quotatree.core import names
 from quotatree.sandbox import release
 from tests.support import manifests as m
@@ -25,11 +26,19 @@ def enforced(api, namespace):
 )
 def test_an_edit_is_undone_each_time(api, target, patch):
     _, _, a, _ = api.tree({"secrets": "0"})
-    field = "data" if target["kind"] == "Secret" else "webhooks"
-    before = api.get(target)[field]
+
+    def content():
+        """Leave out the path keys, which may change meanwhile."""
+        stored = api.get(target)
+        if credentials := from_secret(stored.get("data") or {}):
+            return sorted(stored["data"]), credentials.certificates
+        return [entry | {"clientConfig": None} for entry in stored.get("webhooks", ())]
+
+    before = content()
+    assert before
     for _ in range(2):
         ok(api.patch(target, patch, style="json"))
-        eventually(lambda: api.get(target).get(field), before)
+        eventually(content, before)
     eventually(lambda: enforced(api, a))
 
 

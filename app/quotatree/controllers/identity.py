@@ -24,7 +24,6 @@ from quotatree.controllers.credentials import (
     to_secret,
 )
 from quotatree.core import Json, names
-from quotatree.engine.effects import News, Succeeded
 from quotatree.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -41,7 +40,7 @@ class Identity:
     def __init__(self, client: Client, shell: Shell, settings: Settings) -> None:
         self._client, self._shell, self._settings = client, shell, settings
         self._state = shell.engine.state
-        shell.subscribe(self._hear)
+        self._term = 0
         self.server_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.credentials: Credentials | None = None
         self._exposed_key: str | None = None
@@ -85,16 +84,14 @@ class Identity:
         self._pool = f"{_POOL}{secrets.token_hex(4)}\n"
         self._shell.shift()
 
-    def _hear(self, news: News) -> None:
-        if isinstance(news, Succeeded):
-            self._adopt()
-            self.note_failed_call()
-
     async def run(self) -> None:
         while True:
             before = self.credentials, self.serving
             self._adopt()
             self._serve()
+            if self._term != self._shell.engine.leadership.term:
+                self._term = self._shell.engine.leadership.term
+                self.note_failed_call()  # Calls may have failed while no replica was leading.
             if before != (self.credentials, self.serving):
                 self._shell.shift()
             exposed = self.credentials and self._exposed_key == self.credentials.keys[1]
