@@ -22,8 +22,11 @@ _CERTIFICATE_SECONDS = 30 * 86400
 class ControlPlane:
     """All its state is in one temporary folder, which goes when the `with` block ends."""
 
-    def __init__(self, binaries: Path, controllers: Sequence[str] = ("*",)) -> None:
-        self.binaries, self._controllers = binaries, controllers
+    def __init__(
+        self, binaries: Path, controllers: Sequence[str] = ("*",), plugins: Sequence[str] = ()
+    ) -> None:
+        """`plugins` are admission plugins to turn on, besides the default ones."""
+        self.binaries, self._controllers, self._plugins = binaries, controllers, plugins
         self.folder = Path(tempfile.mkdtemp(prefix="quotatree-"))
         self.port, self._etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
         self.url = f"https://127.0.0.1:{self.port}"
@@ -146,6 +149,7 @@ class ControlPlane:
             tls_private_key_file=folder / "tls.key",
             token_auth_file=folder / "tokens.csv",
             authorization_mode="RBAC",
+            enable_admission_plugins=",".join(self._plugins),
             service_account_issuer=self.url,
             service_account_key_file=folder / "tls.crt",
             service_account_signing_key_file=folder / "tls.key",
