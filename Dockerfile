@@ -24,5 +24,7 @@ COPY --from=build /opt/quotatree /opt/quotatree
 ENV PATH="/opt/quotatree/bin:$PATH" TMPDIR=/dev/shm
 USER 65532:65532
 EXPOSE 10250 9090
-ENTRYPOINT ["quotatree"]
+# A container's first process loses a signal that it has no handler for. Blocked, one that comes while
+# Python is starting is kept until there is a handler.
+ENTRYPOINT ["env", "--block-signal=TERM", "quotatree"]
 CMD ["serve"]

@@ -14,6 +14,7 @@ def main() -> int:
         # A container's first process ignores a signal that it has no handler for, so this comes
         # before any slow import. Until the service takes over, there is nothing to clean up.
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # The image starts us blocked.
     from importlib.metadata import version
 
     parser = argparse.ArgumentParser(
