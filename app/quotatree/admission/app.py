@@ -122,7 +122,8 @@ class Webhook:
         started = time.perf_counter()
         request = review.read_request(body)
         if endpoint == "probe":
-            return _response(refuse(names.PROBE_REPLY), request.uid)
+            stopping = self._shell.engine.leadership.stopping
+            return _response(refuse(names.PROBE_REPLY + names.STOPPING * stopping), request.uid)
         outcome = await self._decide(http, endpoint, request, body)
         match outcome:
             case Answer():

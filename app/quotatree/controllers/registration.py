@@ -46,7 +46,7 @@ class Registration:
         self.repairs = 0
         self._built: tuple[Entries, list[Json], str] | None = None
         self._confirmed = ""  # The fingerprint that a probe last came through with.
-        self._reachable = False  # Some probe has come through.
+        self._reachable = ""  # The uid of the configuration through which a probe has come.
         self._written: tuple[int, list[Json]] = (
             0,
             [],
@@ -59,7 +59,7 @@ class Registration:
             config = state.webhooks.value
             if not self._engine.leadership.in_term or config is None:
                 self._confirmed, self._written, failing_since = "", (0, []), None
-                self._reachable = False
+                self._reachable = ""
                 self._tell(Registered(None, problem=None if config else _DELETED))
             elif self._engine.leadership.leading and self._identity.serving and state.usable:
                 try:
@@ -100,7 +100,8 @@ class Registration:
             self._engine.state.limited,
             self._engine.coverage.by_name,
             # Entries that the API server cannot reach us by would fail users' requests.
-            probe_only=len(config.get("webhooks") or ()) <= 1 and not self._reachable,
+            probe_only=len(config.get("webhooks") or ()) <= 1
+            and self._reachable != config["metadata"]["uid"],
         )
         if self._built is None or self._built[0] != wanted:
             self._built = (wanted, *wanted.build())
@@ -125,9 +126,9 @@ class Registration:
             self._confirmed = ""
             return True
         if self._confirmed != fingerprint:
-            await self._probe(fingerprint)
+            await self._probe(fingerprint, first=wanted.probe_only)
             await asyncio.sleep(_OTHER_SERVERS_SECONDS)
-            self._confirmed, self._reachable = fingerprint, True
+            self._confirmed, self._reachable = fingerprint, config["metadata"]["uid"]
             return True
         self._tell(Registered(wanted.kinds, wanted.by_name))
         return False
@@ -154,14 +155,17 @@ class Registration:
         self._written = replaced, entries
         log.info("wrote the webhook entries", extra={"entries": len(entries)})
 
-    async def _probe(self, fingerprint: str) -> None:
-        """Send a dry run that only the newest entries catch, and that we then refuse."""
+    async def _probe(self, fingerprint: str, *, first: bool) -> None:
+        """Send a dry run that only the newest entries catch, and that we then refuse.
+
+        The first must reach a replica that will stay, and not one of an uninstalled release.
+        """
         path = resources.SECRETS.path(self._settings.namespace, names.APP)
         try:
             patch = {"metadata": {"labels": {PROBE_LABEL: fingerprint}}}
             await self._client.patch(path, patch, {"dryRun": "All"})
         except ApiError as error:
-            if names.PROBE_REPLY in str(error):
+            if names.PROBE_REPLY in str(error) and not (first and names.STOPPING in str(error)):
                 return
             raise
         raise ApiError(0, "the API server has not loaded the new entries")

@@ -34,6 +34,7 @@ HNC_SUBNAMESPACE_OF = "hnc.x-k8s.io/subnamespace-of"
 SELECTING_LABELS = (PARENT, ACCURATE_PARENT, GOVERNED)
 BY_NAME_ENTRY = "named"  # How the names of the webhook entries for the rest begin.
 PROBE_REPLY = "quotatree answered its probe"
+STOPPING = ", but is stopping"  # This follows the reply, from a replica that will soon be gone.
 
 MIRROR = "gke-hc-hrq"
 # ResourceQuotas that only repeat an HRQ: our mirror, and what the old controllers left behind.

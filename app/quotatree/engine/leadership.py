@@ -43,7 +43,7 @@ class Leadership:
         self._inheritance: Record | None = None  # What that Lease leaves, once we mean to take it.
         self._unsure = False  # The Lease may not be as we last saw it.
         self.valid_until = self._heard_at = -math.inf
-        self._stopping = self._resigned = self._taking = False
+        self.stopping = self._resigned = self._taking = False
         self._hurry = Signal()
 
     @property
@@ -74,7 +74,7 @@ class Leadership:
 
     def stop(self, *, resign: bool) -> None:
         """Take the Lease no more. With `resign`, also stop deciding and pass it on."""
-        self._stopping, self._resigned = True, self._resigned or resign
+        self.stopping, self._resigned = True, self._resigned or resign
         self._tasks.give(self._hurry)
 
     def run(self) -> Steps[None]:
@@ -119,7 +119,7 @@ class Leadership:
             self._end_term()
         if self.in_term:
             yield from self._renew() if willing else self._release()
-        elif willing and not self._stopping and self._is_free():
+        elif willing and not self.stopping and self._is_free():
             yield from self._take()
 
     def _read(self) -> Steps[None]:
@@ -169,10 +169,7 @@ class Leadership:
             for kind, cache in state.caches.items():
                 cache.require(self._inheritance.versions.get(kind))
         # The record speaks of the namespaces and quotas that its writer knew.
-        if (
-            not (yield from self._tasks.until(lambda: state.usable, _POLL_SECONDS))
-            or self._stopping
-        ):
+        if not (yield from self._tasks.until(lambda: state.usable, _POLL_SECONDS)) or self.stopping:
             return
         assert self._seen_at is not None
         self._recorder.inherit(self._inheritance, self._seen_at)
