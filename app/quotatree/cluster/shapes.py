@@ -42,6 +42,10 @@ class _Counted(TypedDict):
     metadata: _Identity
 
 
+class _Labelled(TypedDict):
+    metadata: _Metadata
+
+
 class _Manifest(TypedDict, total=False):
     metadata: Required[_Metadata]
     spec: Json | None
@@ -63,6 +67,8 @@ class _PodSpec(TypedDict, total=False):
     resources: Json | None
     overhead: Json | None
     affinity: Json | None
+    nodeSelector: dict[str, str] | None
+    schedulingGates: list[Json] | None
     priorityClassName: str
     activeDeadlineSeconds: int | None
 
@@ -89,6 +95,7 @@ class _Pod(TypedDict, total=False):
 
 Shape = msgspec.json.Decoder[Any]
 COUNTED: Shape = msgspec.json.Decoder(_Counted)
+LABELLED: Shape = msgspec.json.Decoder(_Labelled)
 MANIFEST: Shape = msgspec.json.Decoder(_Manifest)
 POD: Shape = msgspec.json.Decoder(_Pod)
 

@@ -18,7 +18,8 @@ NAMESPACES = "namespaces"
 STORAGE_CLASS = ".storageclass.storage.k8s.io/"
 DEVICE_CLASS = ".deviceclass.resource.k8s.io/devices"
 EVENTS = frozenset({"events", "events.events.k8s.io"})
-NEVER_COUNTED = EVENTS | {NAMESPACES, DEVICE_CLASSES}
+NEVER_COUNTED = EVENTS | {DEVICE_CLASSES}
+NAMESPACE_COUNT = f"count/{NAMESPACES}"
 
 COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _BARE_COUNTS = (
@@ -105,5 +106,8 @@ def kinds_counted_by(key: str, rules: Rules = DEFAULT_RULES) -> tuple[str, ...]:
 
 def render(key: str, amount: int) -> str:
     """Write an amount of a key as a person would: bytes may take a binary suffix."""
-    in_bytes = key.endswith(("memory", "storage")) or "hugepages-" in key
-    return quantity.render(amount, binary=in_bytes)
+    return quantity.render(amount, binary=is_in_bytes(key))
+
+
+def is_in_bytes(key: str) -> bool:
+    return key.endswith(("memory", "storage")) or "hugepages-" in key

@@ -6,7 +6,7 @@ from functools import lru_cache
 import msgspec
 
 from quotatree.core import Json
-from quotatree.core.costs import keys
+from quotatree.core.costs import keys, pools
 from quotatree.core.costs.charge import Charge, charge
 from quotatree.core.costs.pod_totals import pod_level, pod_total, stated
 from quotatree.core.costs.quantity import ONE, parse
@@ -89,6 +89,8 @@ def _traits(spec: Json, status: Json) -> Traits:
         facts.append((PRIORITY_CLASS, priority))
     if (affinity := spec.get("affinity")) and _crosses_namespaces(affinity):
         facts.append(("CrossNamespacePodAffinity", ""))
+    if (affinity or spec.get("nodeSelector")) and (wishes := pools.wishes(spec)):
+        facts.append((pools.NODES, wishes))
     return Traits(keys.PODS, frozenset(facts))
 
 

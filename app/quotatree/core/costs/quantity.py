@@ -95,3 +95,23 @@ def render(amount: int, *, binary: bool = False) -> str:
             if amount % (ONE << bits) == 0:
                 return min(f"{amount // (ONE << bits)}{suffix}", text, key=len)
     return text
+
+
+def suffix_of(value: object) -> str:
+    """Return the suffix that a quantity is written with, if it is one that people read."""
+    suffix = str(value).strip().lstrip("+.0123456789")
+    return suffix if suffix in _UNITS and not suffix.startswith("e") else ""
+
+
+def in_unit(amount: int, suffix: str, *, up: bool) -> str | None:
+    """Write an amount to a tenth of a unit, or return None if it is less than that.
+
+    A plain number has all of its decimals, since those are whole millicores.
+    """
+    places = 1 if suffix else 3
+    parts, rest = divmod(abs(amount) * 10**places, _UNITS[suffix][0])
+    if not parts:
+        return None
+    whole, fraction = divmod(parts + bool(up and rest), 10**places)
+    decimals = f".{fraction:0{places}}".rstrip("0").rstrip(".")
+    return f"{'-' * (amount < 0)}{whole}{decimals}{suffix}"

@@ -53,6 +53,7 @@ class Rules:
 
 
 DEFAULT_RULES = Rules()
+LATEST_RULES = Rules(37)
 
 
 def read_rules(version: Json, device_classes: Iterable[Json] = ()) -> Rules:
