@@ -2,7 +2,7 @@ import pytest
 
 from quotatree.core import names
 from quotatree.core.quotas import advice
-from quotatree.core.quotas.quota import read_quota
+from quotatree.core.quotas.reading import read_quota
 from quotatree.core.quotas.validation import problem_with_limit
 from tests.support import manifests as m
 
@@ -60,7 +60,7 @@ def test_an_invalid_key_comes_with_the_right_one(key, better):
 
 def test_events_and_keys_outside_the_scope_are_idle():
     assert "leaves Events out" in idle({"count/events": "1"})[0]
-    assert idle({"count/namespaces": "1"}) == ["count/namespaces never counts anything"]
+    assert idle({"count/namespaces": "1"}) == []
     assert "under these scopes" in idle({"count/deployments.apps": "1"}, scopes=["BestEffort"])[0]
 
 

@@ -4,7 +4,7 @@ from quotatree.core import names
 from quotatree.core.costs.pods import pod_charge
 from quotatree.core.forecasts import workloads
 from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
-from quotatree.core.quotas.quota import read_quota
+from quotatree.core.quotas.reading import read_quota
 from tests.support import manifests as m
 
 ONE_CPU = m.pod(requests={"cpu": "1"})

@@ -4,7 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from quotatree.core import names
+from quotatree.core.costs import quantity
 from quotatree.core.costs.quantity import CEILING, QuantityError, parse, render
+from quotatree.core.quotas.reading import read_quota
+from tests.support import manifests as m
 
 
 @pytest.mark.parametrize(
@@ -81,3 +85,25 @@ def test_rendering_loses_nothing(amount, shift, binary):
 def test_any_text_is_a_bounded_amount_or_a_clear_error(text):
     with contextlib.suppress(QuantityError):
         assert abs(parse(text)) <= CEILING
+
+
+@pytest.mark.parametrize(
+    ("key", "hard", "used", "shown"),
+    [
+        ("memory", "400Gi", "73216Mi", "71.5Gi/400Gi"),
+        ("memory", "1024Gi", "1Ti", "1024Gi/1024Gi"),
+        ("memory", "400Gi", "64Mi", "64Mi/400Gi"),
+        ("memory", "400Gi", "409599Mi", "399.9Gi/400Gi"),
+        ("memory", "400Gi", "409601Mi", "400.1Gi/400Gi"),
+        ("memory", "1.25Gi", "1280Mi", "1280Mi/1280Mi"),
+        ("memory", 2**31, "1536Mi", "1.5Gi/2Gi"),
+        ("memory", "10G", "1Gi", "1G/10G"),
+        ("cpu", 2, "1500m", "1.5/2"),
+        ("cpu", "2000m", "1", "1000m/2000m"),
+        ("pods", "1000", "0", "0/1000"),
+        ("pods", "1e60", "5", "5/1e60"),
+    ],
+)
+def test_use_is_shown_in_its_limits_unit(key, hard, used, shown):
+    (limit,) = read_quota(names.HRQS, m.hrq({key: hard})).limits
+    assert f"{limit.brief(quantity.parse(used))}/{limit.brief(limit.hard)}" == shown

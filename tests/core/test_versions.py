@@ -7,7 +7,7 @@ from quotatree.core.costs import devices, keys, pods
 from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.rules import Rules, read_rules
 from quotatree.core.quotas import advice
-from quotatree.core.quotas.quota import read_quota
+from quotatree.core.quotas.reading import read_quota
 from tests.support import manifests as m
 
 GPU = "requests.nvidia.com/gpu"

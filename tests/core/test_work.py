@@ -17,7 +17,7 @@ from quotatree.core.costs.rules import Rules
 from quotatree.core.forecasts import workloads
 from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
 from quotatree.core.quotas import advice
-from quotatree.core.quotas.quota import read_quota
+from quotatree.core.quotas.reading import read_quota
 from quotatree.core.quotas.validation import problems_with
 from tests.support import manifests as m
 from tests.support.work import work_of

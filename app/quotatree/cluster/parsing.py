@@ -14,7 +14,7 @@ from quotatree.core.costs.devices import Generated
 from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.rules import DEFAULT_RULES, DEVICE_CLASSES, Rules
 from quotatree.core.ledger.placement import placement_of, selecting_labels
-from quotatree.core.quotas.quota import read_quota
+from quotatree.core.quotas.reading import read_quota
 from quotatree.core.verdicts.native import read_native
 from quotatree.engine.objects import (
     OWN_SECRET,

@@ -1,16 +1,21 @@
 {{/* The parts that both CRDs share. */}}
 
+{{- define "quotatree.quantities" -}}
+description: {{ . | quote }}
+type: object
+additionalProperties:
+  # Not int-or-string, which refuses `cpu: 1.5`. The webhook checks the values.
+  x-kubernetes-preserve-unknown-fields: true
+  nullable: true
+{{- end }}
+
+{{/* It ends in its properties, to add to. */}}
 {{- define "quotatree.spec" -}}
-description: The same as a ResourceQuota's spec.
+description: Any ResourceQuota's spec works here.
 type: object
 properties:
   hard:
-    description: The limit for each key.
-    type: object
-    additionalProperties:
-      # Not int-or-string, which refuses `cpu: 1.5`. The webhook checks the values.
-      x-kubernetes-preserve-unknown-fields: true
-      nullable: true
+    {{- include "quotatree.quantities" "The limit for each key." | nindent 4 }}
   scopes:
     description: Only objects that match every scope count.
     type: array
@@ -52,7 +57,10 @@ items:
 
 {{- define "quotatree.status" -}}
 hard:
-  {{- include "quotatree.amounts" "The limits in force." | nindent 2 }}
+  {{- include "quotatree.amounts" "The limits in force, with any raises." | nindent 2 }}
+state:
+  description: Enforcing, WarnOnly or OverLimit, for kubectl get.
+  type: string
 summary:
   description: The fullest keys, for kubectl get.
   type: string

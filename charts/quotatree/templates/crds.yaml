@@ -21,6 +21,7 @@ spec:
         status: {}
       additionalPrinterColumns:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: State, type: string, jsonPath: .status.state}
         - {name: Namespaces, type: integer, jsonPath: .status.namespaceCount}
         - {name: Used, type: string, jsonPath: .status.summary}
         - {name: Reason, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
@@ -32,12 +33,41 @@ spec:
           properties:
             spec:
               {{- include "quotatree.spec" . | nindent 14 }}
+                guaranteed:
+                  {{- include "quotatree.quantities" "Room that the HRQs above keep for this subtree." | nindent 18 }}
+                surge:
+                  {{- include "quotatree.quantities" "Room on top of hard, for rolling updates of Deployments only." | nindent 18 }}
+                raises:
+                  description: Additions to hard that end by themselves.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      add:
+                        {{- include "quotatree.quantities" "What is added to each limit." | nindent 24 }}
+                      until:
+                        description: When it ends, such as 2027-01-07T00:00:00Z.
+                        type: string
+                      reason: {type: string}
+                nodeSelector:
+                  description: Only pods that may run on nodes with all these labels count.
+                  type: object
+                  additionalProperties: {type: string}
             status:
               type: object
               properties:
                 {{- include "quotatree.status" . | nindent 16 }}
                 used:
                   {{- include "quotatree.amounts" "What the whole tree uses." | nindent 18 }}
+                guaranteed:
+                  {{- include "quotatree.amounts" "The guarantees in force." | nindent 18 }}
+                kept:
+                  {{- include "quotatree.amounts" "The unused part of the guarantees further down." | nindent 18 }}
+                surge:
+                  {{- include "quotatree.amounts" "What rolling updates may use on top of hard." | nindent 18 }}
+                raised:
+                  {{- include "quotatree.amounts" "The part of hard that raises add." | nindent 18 }}
+                nextRaiseEnds: {type: string, format: date-time}
                 heaviestNamespaces:
                   {{- include "quotatree.shares" "Up to ten namespaces, by their largest share of any limit." | nindent 18 }}
 ---
@@ -63,6 +93,7 @@ spec:
       additionalPrinterColumns:
         - {name: Project, type: string, jsonPath: .status.project}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: State, type: string, jsonPath: .status.state}
         - {name: Namespaces, type: integer, jsonPath: .status.namespaceCount}
         - {name: Unbounded, type: integer, jsonPath: .status.unboundedCount}
         - {name: Allocated, type: string, jsonPath: .status.summary}

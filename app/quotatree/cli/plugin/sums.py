@@ -11,7 +11,8 @@ from quotatree.core import Json, names
 from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.costs.quantity import QuantityError
-from quotatree.core.quotas.quota import Quota, QuotaId, read_quota
+from quotatree.core.quotas.quota import Quota, QuotaId
+from quotatree.core.quotas.reading import read_quota
 from quotatree.core.quotas.validation import problems_with, quoted
 from quotatree.core.verdicts.verdict import must_specify
 

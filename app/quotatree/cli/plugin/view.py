@@ -12,7 +12,8 @@ from quotatree.core.costs import keys, scopes
 from quotatree.core.costs.quantity import parse
 from quotatree.core.ledger.placement import Placement, is_namespace_name, placement_of
 from quotatree.core.ledger.totals import Ledger
-from quotatree.core.quotas.quota import Limit, Quota, QuotaId, read_quota
+from quotatree.core.quotas.quota import Limit, Quota, QuotaId
+from quotatree.core.quotas.reading import read_quota
 
 _TREE_KINDS = (names.HRQS, names.HNC_HRQS)
 

@@ -19,13 +19,13 @@ def idle_keys(
     """Explain each key that counts nothing. `countable` holds the cluster's namespaced kinds."""
     scoped_kinds = {KIND_OF_SCOPE.get(requirement.name) for requirement in quota.scope}
     speller = _Speller(countable)
-    for limit in quota.limits:
+    for limit in quota.counted:
         key = spelled_out(quota.id.kind, limit.written)
         # A project's limits all count ResourceQuotas, so ask what the key counts in one of those.
         kinds = limit.kinds if not quota.is_project else keys.kinds_counted_by(key, rules)
         if not kinds:
             yield f"{key} never counts anything{_better_key(key)}"
-        elif (kind := kinds[0]) not in countable:
+        elif (kind := kinds[0]) not in countable and (kind != keys.NAMESPACES or quota.is_project):
             hint = speller.hint(kind) if key.startswith("count/") else ""
             yield f"{key} counts nothing: this cluster has no namespaced kind {kind}{hint}"
         elif scoped_kinds - {kind}:
@@ -75,10 +75,13 @@ class _Speller:
 
 
 def looser_limits(quota: Quota, above: Iterable[Quota]) -> Iterator[str]:
-    """Name each limit that cannot be reached, because a quota further up is tighter."""
+    """Name each limit that cannot be reached, because another quota over it is tighter."""
     tightest: dict[str, tuple[int, str]] = {}
+    beside = set()  # The labels of those in the same namespace.
     for other in above:
-        if other.enforcing and other.scope <= quota.scope:
+        if other.members == quota.members:
+            beside.add(other.label)
+        if other.enforcing and other.scope <= quota.scope and other.pool <= quota.pool:
             label = other.label
             for theirs in other.limits:
                 found = (theirs.hard, label)
@@ -89,4 +92,5 @@ def looser_limits(quota: Quota, above: Iterable[Quota]) -> Iterator[str]:
             yield (
                 f"{limit.written}={limit.show(limit.hard)} is looser than {label}, "
                 f"whose limit of {limit.show(hard)} also applies here"
+                + (", so this changes nothing" if label in beside else "")
             )

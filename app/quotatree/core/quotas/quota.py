@@ -1,17 +1,17 @@
-"""A quota of any kind, read from its manifest."""
+"""A quota of any kind, and its limits."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from quotatree.core import Json, names
-from quotatree.core.costs import keys, scopes
-from quotatree.core.costs.charge import Amounts, Charge
-from quotatree.core.costs.rules import DEFAULT_RULES, Rules
+from quotatree.core import names
+from quotatree.core.costs import keys, pools, quantity, scopes
+from quotatree.core.costs.charge import Amounts, Charge, add
+from quotatree.core.costs.pools import Pool
 from quotatree.core.costs.scopes import Scope, Traits
-from quotatree.core.quotas.validation import spelled_out, valid_amount
+from quotatree.core.quotas.raises import Raise
 
 MAX_KEYS = 1000  # Every verdict under a quota looks at each of its keys.
 
@@ -43,10 +43,27 @@ class Limit(NamedTuple):
     written: str  # The key as the user spelled it.
     key: str  # The key in charges.
     kinds: tuple[str, ...]  # The kinds that it counts, if any.
-    hard: int
+    hard: int  # With what is `raised`.
+    unit: str = ""  # The suffix that the user wrote.
+    surge: int = 0
+    raised: int = 0
 
     def show(self, amount: int) -> str:
         return keys.render(self.written, amount)
+
+    def brief(self, amount: int) -> str:
+        """Write an amount in the limit's unit. It is never rounded onto the limit, or to zero."""
+        unit = self.unit
+        if not unit and keys.is_in_bytes(self.written):
+            unit = quantity.suffix_of(self.show(self.hard))
+        exact = self.show(amount)
+        rounded = quantity.in_unit(amount, unit, up=amount > self.hard)
+        if amount == self.hard and rounded and quantity.parse(rounded) != amount:
+            return exact
+        return rounded if rounded and len(rounded) <= len(exact) + 4 else exact
+
+
+Selection = tuple[Scope, Pool]  # Which objects a quota takes in. Guarantees hold within one.
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,39 @@ class Quota:
     limits: tuple[Limit, ...]
     scope: Scope = scopes.UNSCOPED
     enforcing: bool = True
+    pool: Pool = pools.EVERYWHERE
+    guarantees: tuple[Limit, ...] = ()  # The `hard` of each is what is guaranteed.
+    raises: tuple[Raise, ...] = ()
+
+    @property
+    def selection(self) -> Selection:
+        return self.scope, self.pool
+
+    @property
+    def is_scoped(self) -> bool:
+        return bool(self.scope or self.pool)
+
+    @property
+    def counted(self) -> tuple[Limit, ...]:
+        """The limits, and the guarantees on keys that have none."""
+        if not self.guarantees:
+            return self.limits
+        limited = {limit.key for limit in self.limits}
+        return (*self.limits, *(each for each in self.guarantees if each.key not in limited))
+
+    def at(self, unix_time: float) -> "Quota":
+        """Return the quota with just those raises that have not ended, added to its limits."""
+        if not self.raises:
+            return self
+        live = tuple(each for each in self.raises if each.until > unix_time)
+        added: Amounts = {}
+        for each in live:
+            add(added, each.add)
+        limits = tuple(
+            x._replace(hard=x.hard - x.raised + added.get(x.key, 0), raised=added.get(x.key, 0))
+            for x in self.limits
+        )
+        return replace(self, limits=limits, raises=live)
 
     @property
     def is_project(self) -> bool:
@@ -63,11 +113,11 @@ class Quota:
 
     @cached_property
     def keys(self) -> frozenset[str]:
-        return frozenset(limit.key for limit in self.limits)
+        return frozenset(limit.key for limit in self.counted)
 
     @cached_property
     def kinds(self) -> frozenset[str]:
-        return frozenset(kind for limit in self.limits for kind in limit.kinds)
+        return frozenset(kind for limit in self.counted for kind in limit.kinds)
 
     @cached_property
     def _matcher(self) -> scopes.Matcher:
@@ -94,11 +144,14 @@ class Quota:
 
     def same_sums(self, other: "Quota") -> bool:
         """Whether the two count the same things, whatever their limits."""
-        ours = (self.keys, self.kinds, self.scope, self.members)
-        return ours == (other.keys, other.kinds, other.scope, other.members)
+        ours = (self.keys, self.kinds, self.selection, self.members)
+        return ours == (other.keys, other.kinds, other.selection, other.members)
 
     def covers(self, traits: Traits) -> bool:
         if traits.kind not in self.kinds:
+            return False
+        wishes = self.pool and pools.wishes_in(traits.facts)
+        if wishes and not pools.allow(wishes, self.pool):
             return False
         if not self.scope:
             return True
@@ -116,37 +169,3 @@ class Quota:
                     if key in amounts and key in self.keys:
                         total[key] = total.get(key, 0) + times * amounts[key]
         return total
-
-
-def read_quota(
-    kind: str,
-    obj: Json,
-    project_label: str = names.DEFAULT_PROJECT_LABEL,
-    rules: Rules = DEFAULT_RULES,
-) -> Quota:
-    """Read an HRQ or ProjectQuota. Invalid limits are left out, so that the rest still apply."""
-    metadata, spec = obj["metadata"], obj.get("spec") or {}
-    is_project, scope = kind == names.PROJECT_QUOTAS, scopes.scope_of(spec)
-    if scope:
-        rules = Rules(rules.minor)  # No ResourceClaim is in any scope, so none need be watched.
-    limits = []
-    for written, value in sorted((spec.get("hard") or {}).items()):
-        key = spelled_out(kind, written)
-        if (hard := valid_amount(key, value)) is None:
-            continue
-        if is_project:
-            limits.append(Limit(written, keys.allocation(key), (keys.RESOURCE_QUOTAS,), hard))
-        else:
-            limits.append(usage_limit(written, hard, rules))
-    project = (metadata.get("labels") or {}).get(project_label) or metadata["name"]
-    return Quota(
-        QuotaId(kind, metadata.get("namespace", ""), metadata["name"]),
-        InProject(project) if is_project else InTree(metadata.get("namespace", "")),
-        tuple(limits),
-        scope,
-        enforcing=(metadata.get("annotations") or {}).get(names.ENFORCEMENT) != "warn",
-    )
-
-
-def usage_limit(written: str, hard: int, rules: Rules = DEFAULT_RULES) -> Limit:
-    return Limit(written, keys.canonical(written), keys.kinds_counted_by(written, rules), hard)

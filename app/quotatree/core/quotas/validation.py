@@ -1,6 +1,7 @@
 """Whether a quota's manifest is valid, by the rules for a ResourceQuota."""
 
 import json
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
@@ -8,7 +9,9 @@ from typing import NamedTuple
 
 from quotatree.core import Json, names
 from quotatree.core.costs import keys, quantity
+from quotatree.core.costs.rules import LATEST_RULES
 from quotatree.core.costs.scopes import ATTRIBUTES_CLASS, KIND_OF_SCOPE, PRIORITY_CLASS
+from quotatree.core.quotas.raises import MOST_RAISES, parse_time
 
 _POD_COMPUTE = {f"{s}{n}" for s in ("", "requests.", "limits.") for n in ("cpu", "memory")}
 _KEYS_OF_SCOPE = {
@@ -18,6 +21,9 @@ _KEYS_OF_SCOPE = {
 }
 _OPPOSITES = (("BestEffort", "NotBestEffort"), ("Terminating", "NotTerminating"))
 _MOST_PROBLEMS = 20  # Each may cost a search for the key that was meant.
+MOST_SHARED_KEYS = 20  # In a guarantee, a surge, a raise or a node selector.
+_MOST_REASON = 256
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 
 
 class Problem(NamedTuple):
@@ -47,14 +53,86 @@ def problems_with(kind: str, obj: Json) -> list[Problem]:
 def _problems(kind: str, obj: Json) -> Iterator[Problem]:
     spec = obj.get("spec") or {}
     hard = spec.get("hard") or {}
-    for key in sorted(hard):
-        if message := problem_with_limit(spelled_out(kind, key), hard[key]):
-            yield Problem(f"spec.hard[{key if keys.is_qualified(key) else quoted(key)}]", message)
-    yield from _scope_problems(spec, sorted(spelled_out(kind, key) for key in hard))
+    yield from _amount_problems(kind, "spec.hard", hard)
+    counted = {*hard, *(spec.get("guaranteed") or ())}
+    yield from _scope_problems(spec, sorted(spelled_out(kind, key) for key in counted))
+    if kind == names.HRQS:
+        yield from _sharing_problems(spec)
     mode = (obj["metadata"].get("annotations") or {}).get(names.ENFORCEMENT, "deny")
     if mode not in ("deny", "warn"):
         field = f"metadata.annotations[{names.ENFORCEMENT}]"
         yield Problem(field, f'{quoted(mode)} must be "deny" or "warn"')
+
+
+def field_of(path: str, key: str) -> str:
+    return f"{path}[{key if keys.is_qualified(key) else quoted(key)}]"
+
+
+def _amount_problems(kind: str, path: str, amounts: Json) -> Iterator[Problem]:
+    for key in sorted(amounts):
+        if message := problem_with_limit(spelled_out(kind, key), amounts[key]):
+            yield Problem(field_of(path, key), message)
+
+
+def _sharing_problems(spec: Json) -> Iterator[Problem]:
+    raises, selector = spec.get("raises") or [], spec.get("nodeSelector") or {}
+    maps = {f"spec.{field}": spec.get(field) or {} for field in ("guaranteed", "surge")}
+    maps |= {f"spec.raises[{n}].add": each.get("add") or {} for n, each in enumerate(raises)}
+    oversize = [
+        Problem(path, f"must have at most {MOST_SHARED_KEYS} keys")
+        for path, found in (maps | {"spec.nodeSelector": selector}).items()
+        if len(found) > MOST_SHARED_KEYS
+    ]
+    if len(raises) > MOST_RAISES:
+        oversize.append(Problem("spec.raises", f"must have at most {MOST_RAISES} entries"))
+    if oversize:
+        yield from oversize
+        return
+    for path, amounts in maps.items():
+        yield from _amount_problems(names.HRQS, path, amounts)
+    yield from _problems_beside_limits(spec.get("hard") or {}, *islice(maps.values(), 2))
+    for index, each in enumerate(raises):
+        path = f"spec.raises[{index}]"
+        if not each.get("add"):
+            yield Problem(f"{path}.add", "must name a key and an amount")
+        if parse_time(each.get("until")) is None:
+            example = 'must be a time with its zone, such as "2027-01-07T00:00:00Z"'
+            yield Problem(f"{path}.until", f"{quoted(each.get('until'))} {example}")
+        if len(each.get("reason", "")) > _MOST_REASON:
+            yield Problem(f"{path}.reason", f"must have at most {_MOST_REASON} characters")
+    for key, value in sorted(selector.items()):
+        if not (keys.is_qualified(key) and _LABEL_VALUE.fullmatch(value)):
+            message = f"{quoted(f'{key}={value}')} must be a label that a node can have"
+            yield Problem(field_of("spec.nodeSelector", key), message)
+
+
+def _problems_beside_limits(hard: Json, guaranteed: Json, surge: Json) -> Iterator[Problem]:
+    limits: dict[str, list[str]] = {}
+    for key in hard if guaranteed or surge else ():
+        limits.setdefault(keys.canonical(key), []).append(key)
+    for key, value in sorted(guaranteed.items()):
+        for limit in limits.get(keys.canonical(key), ()):
+            ours, theirs = valid_amount(key, value), valid_amount(limit, hard[limit])
+            if ours and theirs is not None and ours > theirs:
+                message = f"{quoted(value)} must not be above its limit, {quoted(hard[limit])}"
+                yield Problem(field_of("spec.guaranteed", key), message)
+    for key in sorted(surge):
+        if keys.canonical(key) not in limits:
+            yield Problem(field_of("spec.surge", key), "must have a limit in spec.hard")
+        elif keys.PODS not in keys.kinds_counted_by(key, LATEST_RULES):
+            yield Problem(field_of("spec.surge", key), "must be a key that counts pods")
+
+
+def idle_raises(new: Json, old: Json | None, unix_time: float) -> Iterator[Problem]:
+    """Find keys with no limit in raises that are being added. Older ones never block an edit."""
+    spec, before = new.get("spec") or {}, ((old or {}).get("spec") or {}).get("raises") or ()
+    limited = set(map(keys.canonical, spec.get("hard") or ()))
+    for index, each in enumerate(spec.get("raises") or ()):
+        if each not in before and (parse_time(each["until"]) or 0) > unix_time:
+            for key in each["add"]:
+                if keys.canonical(key) not in limited:
+                    field = field_of(f"spec.raises[{index}].add", key)
+                    yield Problem(field, "must have a limit in spec.hard")
 
 
 def valid_amount(key: str, value: object) -> int | None:

@@ -11,7 +11,8 @@ from quotatree.core.costs.quantity import parse
 from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.costs.scopes import scope_of
 from quotatree.core.ledger.totals import Ledger
-from quotatree.core.quotas.quota import MAX_KEYS, InTree, Quota, QuotaId, usage_limit
+from quotatree.core.quotas.quota import MAX_KEYS, InTree, Quota, QuotaId
+from quotatree.core.quotas.reading import usage_limit
 from quotatree.core.verdicts.messages import figures, in_kubernetes_words
 from quotatree.core.verdicts.verdict import Growth, Write, growths_under, must_specify
 
