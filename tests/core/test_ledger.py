@@ -15,9 +15,10 @@ from quotatree.core.costs.pricing import charge_of
 from quotatree.core.ledger.holds import Hold, Ref
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.ledger.totals import Ledger
-from quotatree.core.quotas.quota import read_quota
+from quotatree.core.quotas.reading import read_quota
 from quotatree.core.verdicts import moves
 from quotatree.core.verdicts.verdict import Write, judge
+from quotatree.engine.upkeep import keeps_what_it_should
 from tests.support import manifests as m
 
 NAMESPACES = ["org", "a", "b", "c"]
@@ -51,6 +52,8 @@ def members(quota, state):
 
 def fresh_count(quota, key, state):
     covered = members(quota, state)
+    if key == keys.NAMESPACE_COUNT:
+        return 0 if quota.scope else 1000 * len(covered)
     charges = (stored.value for ref, stored in state.items() if ref.namespace in covered)
     return sum(charge.amounts.get(key, 0) for charge in charges if quota.covers(charge.traits))
 
@@ -70,9 +73,10 @@ class Cluster(RuleBasedStateMachine):
 
     @initialize(cap=st.integers(1, 5))
     def start(self, cap):
-        self.set_quota("org", cap, [])
-        self.set_quota("a", 2, ["Terminating"])
-        self.set_quota("", cap, [])
+        self.set_quota("org", cap, [], 0, {}, 0)
+        self.set_quota("a", 2, ["Terminating"], 0, {}, 0)
+        self.set_quota("c", 3, [], 1, {}, 0)
+        self.set_quota("", cap, [], 0, {}, 0)
 
     def _store(self, ref, uid, value):
         self.truth[ref] = stored = Stored(uid, next(self.serial), value)
@@ -92,16 +96,25 @@ class Cluster(RuleBasedStateMachine):
     @rule(
         home=namespaces | st.just(""),
         cap=st.integers(0, 6),
-        scopes=st.sampled_from([[], ["Terminating"]]),
+        scopes=st.sampled_from([[], [], ["Terminating"]]),
+        guaranteed=st.integers(0, 3),
+        pool=st.sampled_from([{}, {}, {"pool": "x"}]),
+        raised=st.integers(0, 1),
     )
-    def set_quota(self, home, cap, scopes):
+    def set_quota(self, home, cap, scopes, guaranteed, pool, raised):
+        sharing = {
+            "guaranteed": {"cpu": guaranteed, "count/namespaces": guaranteed},
+            "nodeSelector": pool,
+            "raises": [{"add": {"cpu": raised}, "until": "2027-01-01T00:00:00Z"}],
+        }
         manifest = (
-            m.hrq({"cpu": cap, "pods": 3}, scopes=scopes)
+            m.hrq({"cpu": cap, "pods": 3, "count/namespaces": 9}, scopes=scopes, **sharing)
             if home
             else m.project_quota("p", {"cpu": cap}, scopes=scopes)
         )
         manifest["metadata"]["namespace"] = home
-        self.ledger.put_quota(read_quota(names.HRQS if home else names.PROJECT_QUOTAS, manifest))
+        kind = names.HRQS if home else names.PROJECT_QUOTAS
+        self.ledger.put_quota(read_quota(kind, manifest).at(0))
         # A limit may be set below what is already admitted.
         self.in_flight = [(ref, hold, []) for ref, hold, _ in self.in_flight]
 
@@ -117,11 +130,13 @@ class Cluster(RuleBasedStateMachine):
         cpu=st.integers(0, 3),
         terminating=st.booleans(),
         create=st.booleans(),
+        pool=st.sampled_from([{}, {"pool": "x"}, {"pool": "y"}]),
     )
-    def admit(self, kind, namespace, name, cpu, terminating, create):
+    def admit(self, kind, namespace, name, cpu, terminating, create, pool):
         ref = Ref(kind, namespace, name)
         if kind == keys.PODS:
-            obj = m.pod(requests={"cpu": cpu}, activeDeadlineSeconds=1 if terminating else None)
+            deadline = 1 if terminating else None
+            obj = m.pod(requests={"cpu": cpu}, activeDeadlineSeconds=deadline, nodeSelector=pool)
         else:
             obj = m.resource_quota({"cpu": cpu}, scopes=["Terminating"] * terminating)
         new, old = charge_of(kind, obj), None if create else self.truth.get(ref)
@@ -243,11 +258,17 @@ class Cluster(RuleBasedStateMachine):
             accounts = [
                 self.ledger.account(n) for n in NAMESPACES if budget in self.ledger.budgets_over(n)
             ]
-            for key in budget.quota.keys:
+            if keys.NAMESPACE_COUNT in budget.quota.keys and not budget.quota.scope:
+                assert budget.total(keys.NAMESPACE_COUNT) == 1000 * len(accounts)
+            for key in budget.quota.keys - {keys.NAMESPACE_COUNT}:
                 assert budget.total(key) == sum(
                     a.committed(budget.quota).get(key, 0) for a in accounts
                 )
                 assert budget.total(key) >= fresh_count(budget.quota, key, self.truth)
+
+    @invariant()
+    def kept_room_equals_a_fresh_count(self):
+        assert keeps_what_it_should(self.ledger)
 
     def teardown(self):
         self.in_flight = []

@@ -1,9 +1,12 @@
 """Work on the ledger that no event calls for."""
 
 import math
+from collections.abc import Callable
 
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.ledger.budget import BrokenTotalError, Budget
+from quotatree.core.ledger.guarantees import claims_of, kept_under, on_a_cycle
+from quotatree.core.ledger.totals import Ledger
 from quotatree.engine.state import State
 from quotatree.engine.tasks import Steps, Tasks
 
@@ -14,7 +17,7 @@ _SLICE = 100  # Namespaces audited in one step.
 
 
 def follow_the_clock(tasks: Tasks, state: State) -> Steps[None]:
-    """Free the pods whose grace period is over."""
+    """Free the pods whose grace period is over. Each tick also lets the engine end raises."""
     while True:
         yield from tasks.sleep(_CLOCK_SECONDS)
         if state.ledger.ending:
@@ -49,8 +52,32 @@ def audit(tasks: Tasks, state: State) -> Steps[None]:
                 yield from tasks.sleep(0)
         for budget in list(ledger.budgets.values()):
             right = right and (yield from _is_right(tasks, state, budget))
-        if not right:
+        if not (right and keeps_what_it_should(ledger)):
             state.report_error(BrokenTotalError("a running total differs from a fresh count"))
+
+
+def keeps_what_it_should(ledger: Ledger) -> bool:
+    tree = ledger.tree
+    guaranteeing = [
+        budget
+        for budget in ledger.budgets.values()
+        if budget.quota.guarantees and not on_a_cycle(tree, tree.lineage(budget.quota.id.namespace))
+    ]
+    uses: list[Callable[[Budget], Amounts]] = [
+        lambda budget: budget.used,
+        lambda budget: {key: budget.total(key) for key in budget.quota.keys},
+        lambda _: {},
+    ]
+    counts = [
+        kept_under((c for b in guaranteeing for c in claims_of(b.quota, use(b))), tree.lineage)
+        for use in uses
+    ]
+    return all(
+        budget.kept_of(key) == tuple(count.get(place, 0) for count in counts)
+        for budget in ledger.budgets.values()
+        for key in (budget.quota.keys if guaranteeing or budget.kept else ())
+        for place in [(budget.quota.id.namespace, (budget.quota.selection, key))]
+    )
 
 
 def _is_right(tasks: Tasks, state: State, budget: Budget) -> Steps[bool]:
@@ -61,7 +88,7 @@ def _is_right(tasks: Tasks, state: State, budget: Budget) -> Steps[bool]:
     used: Amounts = {}
     held: Amounts = {}
     for count, name in enumerate(list(budget.members), 1):
-        add(used, ledger.account(name).used(quota))
+        add(used, ledger.count(quota, [name]))
         add(held, ledger.account(name).held(quota))
         if count % _SLICE == 0:
             yield from tasks.sleep(0)

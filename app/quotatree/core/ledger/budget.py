@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from quotatree.core.costs.charge import Amounts
 from quotatree.core.quotas.quota import Quota
@@ -10,6 +11,20 @@ from quotatree.core.quotas.quota import Quota
 
 class BrokenTotalError(Exception):
     """A running total cannot be right. The fault is ours, and the ledger must be recounted."""
+
+
+class Kept(NamedTuple):
+    """An amount of guaranteed room that is not in use, by three ways to count use."""
+
+    stored: int = 0  # Only stored objects use room.
+    with_holds: int = 0
+    promised: int = 0  # Nothing uses room.
+
+    def plus(self, other: "Kept", sign: int = 1) -> "Kept":
+        return Kept(*(ours + sign * theirs for ours, theirs in zip(self, other, strict=True)))
+
+
+NONE_KEPT = Kept()
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +37,11 @@ class Budget:
     members: set[str] = field(default_factory=set)
     refusals: Counter[str] = field(default_factory=Counter)  # By "deny" and "warn".
     postings: int = 0  # Tells a reader who took a pause whether the totals moved meanwhile.
+    kept: dict[str, Kept] | None = None  # For the guarantees further down, by key.
+    guarantees: "dict[str, Guarantee] | None" = None  # Its own, by key, if they are in force.
+
+    def kept_of(self, key: str) -> Kept:
+        return self.kept.get(key, NONE_KEPT) if self.kept else NONE_KEPT
 
     def total(self, key: str) -> int:
         return self.used.get(key, 0) + self.held.get(key, 0)
@@ -34,3 +54,49 @@ class Budget:
                 totals[key] = total = totals.get(key, 0) + sign * amounts[key]
                 if total < 0:
                     raise BrokenTotalError(f"{self.quota.label} has a total below zero")
+        if self.guarantees:
+            for guarantee in self.guarantees.values():
+                guarantee.settle()
+
+
+@dataclass(slots=True, eq=False)
+class Guarantee:
+    """One key's guarantee in one namespace, with what it keeps in the budgets above.
+
+    Guarantees further down come out of it, so it keeps the larger of its unused part and theirs.
+    """
+
+    budget: Budget
+    key: str
+    amount: int
+    above: "Guarantee | None"  # The nearest of the same key and selection.
+    keepers: list[Budget]  # Those up to `above`. It passes the amount on to the rest.
+    inner: Kept = NONE_KEPT  # What the guarantees further down keep.
+    unused: Kept = NONE_KEPT
+
+    @property
+    def spare(self) -> Kept:
+        """The part that is open to the whole subtree."""
+        return self.unused.plus(self.inner, -1)
+
+    def settle(self) -> None:
+        """Pass a change of use on, as far up as it makes a difference."""
+        node: Guarantee | None = self
+        while node:
+            left = node.amount - node.budget.used.get(node.key, 0)
+            own = left, left - node.budget.held.get(node.key, 0), node.amount
+            unused = Kept(*map(max, own, node.inner))
+            if unused == node.unused:
+                return
+            node.keep(unused)
+            node = node.above
+
+    def keep(self, unused: Kept) -> None:
+        change, self.unused = unused.plus(self.unused, -1), unused
+        for budget in self.keepers:
+            kept = budget.kept = budget.kept or {}
+            kept[self.key] = kept.get(self.key, NONE_KEPT).plus(change)
+            if kept[self.key] == NONE_KEPT:
+                del kept[self.key]
+        if self.above:
+            self.above.inner = self.above.inner.plus(change)

@@ -3,8 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.costs.quantity import ONE
+from quotatree.core.costs.scopes import Traits
 from quotatree.core.ledger.account import Account, Sums, post
 from quotatree.core.ledger.budget import Budget
+from quotatree.core.ledger.guarantees import Guarantees
 from quotatree.core.ledger.tree import Tree
 from quotatree.core.quotas.quota import InProject, Members, Quota, QuotaId
 
@@ -14,6 +19,7 @@ Over = Mapping[Budget, bool]
 _Links = frozenset[tuple[Budget, bool]]
 _NOWHERE: Over = {}
 _EMPTY = Account()
+NAMESPACE = Traits(keys.NAMESPACES)
 
 
 @dataclass(slots=True)
@@ -36,6 +42,7 @@ class Links:
         self._over: dict[str, Over] = {}
         self._hrqs: dict[str, list[Budget]] = {}  # By namespace.
         self._project_quotas: dict[str, list[Budget]] = {}  # By project.
+        self.guarantees = Guarantees(self.tree, self._hrqs)
 
     def account(self, namespace: str) -> Account:
         return self.accounts.get(namespace, _EMPTY)
@@ -50,6 +57,16 @@ class Links:
         found = self._project_quotas
         return [budget for name in projects for budget in found.get(name or "", ())]
 
+    def count(self, quota: Quota, namespaces: Iterable[str]) -> Amounts:
+        """Add up from scratch what these namespaces' stored objects cost under a quota."""
+        used: Amounts = {}
+        counts_them = quota.covers(NAMESPACE)
+        for name in namespaces:
+            add(used, self.account(name).used(quota))
+            if counts_them:
+                add(used, {keys.NAMESPACE_COUNT: ONE})
+        return used
+
     def members_of(self, quota: Quota) -> set[str]:
         """The namespaces that a quota would cover, were it in the ledger."""
         tops = self._tops(quota.members)
@@ -59,7 +76,11 @@ class Links:
         self.touched.quotas.add(quota.id)
         old = self.budgets.get(quota.id)
         if old and old.quota.same_sums(quota):
-            old.quota = quota  # These are new limits on the same sums, so nothing is counted again.
+            # These are new limits on the same sums, so nothing is counted again.
+            before, old.quota = old.quota, quota
+            promises = {(q.guarantees, q.enforcing or not q.guarantees) for q in (before, quota)}
+            if len(promises) > 1:
+                self._relink_guarantees(self.tree.subtree(quota.members.name))
             return
         self.drop_quota(quota.id)
         budget = self.budgets[quota.id] = Budget(quota)
@@ -96,6 +117,8 @@ class Links:
         self._over = {}
         for budget in self.budgets.values():
             budget.used, budget.held, budget.members = {}, {}, set()
+            budget.kept = budget.guarantees = None
+        self.guarantees.by_namespace.clear()
         self._relink([*self._hrqs, *self.tree.placed, *self.tree.held])
 
     def _walk(self, name: str) -> Over:
@@ -140,10 +163,15 @@ class Links:
         for (lost_links, gained_links), namespaces in groups.items():
             if lost_links or gained_links:
                 self._move(namespaces, lost_links, gained_links)
+        self._relink_guarantees(found)
         return found
 
+    def _relink_guarantees(self, namespaces: Iterable[str | None]) -> None:
+        self.touched.quotas.update(b.quota.id for b in self.guarantees.relink(namespaces))
+
     def _move(self, namespaces: list[str], lost: _Links, gained: _Links) -> None:
-        sums: Sums = {}
+        # A namespace is counted by its links alone, so it needs no account for that.
+        sums: Sums = {NAMESPACE: {keys.NAMESPACE_COUNT: len(namespaces) * ONE}}
         for name in namespaces:
             for traits, amounts in self.account(name).sums.items():
                 post(sums, traits, amounts, 1)

@@ -1,0 +1,40 @@
+"""A budget's totals, as its status gives them."""
+
+from collections.abc import Callable, Iterable
+
+from quotatree.core import Json
+from quotatree.core.ledger.budget import Budget
+from quotatree.core.quotas.quota import Limit
+from quotatree.core.quotas.raises import write_time
+
+
+def amounts(limits: Iterable[Limit], amount: Callable[[Limit], int]) -> Json:
+    return {limit.written: limit.show(amount(limit)) for limit in limits}
+
+
+def totals(budget: Budget, known: list[Limit]) -> Json:
+    """`known` are the keys whose kinds can be counted. The others have no `used`, as natively."""
+    return {
+        "hard": amounts(budget.quota.limits, lambda limit: limit.hard),
+        "used": amounts(known, lambda limit: budget.used.get(limit.key, 0)),
+    }
+
+
+def sharing(budget: Budget, known: list[Limit]) -> Json:
+    """Only the fields that have something to say."""
+    quota = budget.quota
+    keeping = (limit for limit in known if budget.kept_of(limit.key).promised)
+    fields = {
+        "guaranteed": amounts(quota.guarantees if quota.enforcing else (), lambda x: x.hard),
+        "kept": amounts(keeping, lambda limit: budget.kept_of(limit.key).stored),
+        "surge": amounts((x for x in quota.limits if x.surge), lambda limit: limit.surge),
+        "raised": amounts((x for x in quota.limits if x.raised), lambda limit: limit.raised),
+        "nextRaiseEnds": quota.raises and write_time(min(each.until for each in quota.raises)),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def fraction(budget: Budget, limit: Limit) -> str:
+    return (
+        f"{limit.written}: {limit.brief(budget.used.get(limit.key, 0))}/{limit.brief(limit.hard)}"
+    )

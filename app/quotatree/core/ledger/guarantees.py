@@ -1,0 +1,131 @@
+"""Which budgets keep room for which guarantee, and how much of it is whose."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+from quotatree.core.ledger.budget import NONE_KEPT, Budget, Guarantee, Kept
+from quotatree.core.ledger.tree import Tree
+from quotatree.core.quotas.quota import Quota, Selection
+
+Slot = tuple[Selection, str]  # A guarantee holds in the budgets that have its selection and key.
+
+
+class Guarantees:
+    def __init__(self, tree: Tree, hrqs: Mapping[str, list[Budget]]) -> None:
+        self._tree, self._hrqs = tree, hrqs
+        self.by_namespace: dict[str, dict[Slot, Guarantee]] = {}
+
+    def relink(self, namespaces: Iterable[str | None]) -> set[Budget]:
+        """Link the guarantees of whole subtrees again. Return the budgets that this concerns."""
+        concerned: set[Budget] = set()
+        found = [n for n in namespaces if n and (n in self._hrqs or n in self.by_namespace)]
+        for name in found:
+            for node in self.by_namespace.pop(name, {}).values():
+                concerned.update(node.keepers)
+                node.keep(NONE_KEPT)
+                above, node.above, node.keepers = node.above, None, []
+                node.budget.guarantees = None
+                if above:
+                    above.settle()
+        lineages = [
+            self._tree.lineage(name)
+            for name in found
+            if any(budget.quota.guarantees for budget in self._hrqs.get(name, ()))
+        ]
+        for lineage in sorted(lineages, key=len):
+            if not on_a_cycle(self._tree, lineage):
+                self._link(lineage)
+        tops = {budget.quota.id.namespace for budget in concerned}
+        above_any = {n for each in (*lineages, *map(self._tree.lineage, tops)) for n in each}
+        return {budget for name in above_any for budget in self._hrqs.get(name, ())}
+
+    def _link(self, lineage: list[str]) -> None:
+        largest: dict[Slot, tuple[int, Budget]] = {}  # Two HRQs of one namespace do not add up.
+        for budget in self._hrqs[lineage[0]]:
+            for each in budget.quota.guarantees if budget.quota.enforcing else ():
+                slot = budget.quota.selection, each.key
+                if each.hard > largest.get(slot, (0,))[0]:
+                    largest[slot] = each.hard, budget
+        for (selection, key), (amount, budget) in largest.items():
+            node = Guarantee(budget, key, amount, None, [])
+            for ancestor in lineage[1:]:
+                node.keepers += [
+                    each
+                    for each in self._hrqs.get(ancestor, ())
+                    if key in each.quota.keys and each.quota.selection == selection
+                ]
+                node.above = self.by_namespace.get(ancestor, {}).get((selection, key))
+                if node.above:
+                    break
+            self.by_namespace.setdefault(lineage[0], {})[selection, key] = node
+            budget.guarantees = (budget.guarantees or {}) | {key: node}
+            node.settle()
+
+
+def on_a_cycle(tree: Tree, lineage: list[str]) -> bool:
+    """A namespace that is its own ancestor keeps nothing, since nobody is outside its subtree."""
+    top = tree.placed.get(lineage[-1])
+    return top is not None and top.parent == lineage[0]
+
+
+def own_room(over: Iterable[Budget]) -> dict[tuple[Budget, str], Kept]:
+    """Of what each budget keeps, return the part that is kept for the namespace under them all.
+
+    The budgets come nearest first.
+    """
+    found: dict[tuple[Budget, str], Kept] = {}
+    below: dict[Slot, Kept] = {}
+    for _, group in groupby(over, lambda budget: budget.quota.id.namespace):
+        budgets = list(group)
+        for budget in budgets:
+            for key in budget.kept or ():
+                found[budget, key] = below.get((budget.quota.selection, key), NONE_KEPT)
+        for budget in budgets:
+            for key, node in (budget.guarantees or {}).items():
+                slot = budget.quota.selection, key
+                below[slot] = below.get(slot, NONE_KEPT).plus(node.spare)
+    return found
+
+
+def kept_from(over: Collection[Budget]) -> dict[Budget, dict[str, int]]:
+    """Return the free room of each limit that the namespace under these budgets cannot take."""
+    found: dict[Budget, dict[str, int]] = {}
+    for (budget, key), own in own_room(over).items():
+        for limit in budget.quota.limits:
+            if limit.key == key:
+                most = min(budget.kept_of(key).stored, limit.hard - budget.used.get(key, 0))
+                found.setdefault(budget, {})[key] = max(0, most - own.stored)
+    return found
+
+
+class Claim(NamedTuple):
+    """A guarantee, for a count from scratch."""
+
+    namespace: str
+    slot: Slot
+    amount: int
+    used: int
+
+
+def claims_of(quota: Quota, used: Mapping[str, int]) -> list[Claim]:
+    return [
+        Claim(quota.id.namespace, (quota.selection, x.key), x.hard, used.get(x.key, 0))
+        for x in (quota.guarantees if quota.enforcing else ())
+    ]
+
+
+def kept_under(
+    claims: Iterable[Claim], lineage: Callable[[str], list[str]]
+) -> dict[tuple[str, Slot], int]:
+    """Count from scratch what an HRQ in each namespace would keep for the guarantees below it."""
+    kept: dict[tuple[str, Slot], int] = {}
+    claims = list(claims)
+    lineages = {name: lineage(name) for name in {claim.namespace for claim in claims}}
+    largest = {(c.namespace, c.slot): c for c in sorted(claims, key=lambda claim: claim.amount)}
+    for claim in sorted(largest.values(), key=lambda claim: -len(lineages[claim.namespace])):
+        inner = kept.get((claim.namespace, claim.slot), 0)
+        if (more := claim.amount - claim.used - inner) > 0:
+            for ancestor in lineages[claim.namespace][1:]:
+                kept[ancestor, claim.slot] = kept.get((ancestor, claim.slot), 0) + more
+    return kept
