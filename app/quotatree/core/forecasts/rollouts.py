@@ -1,7 +1,7 @@
 """How many of a workload's pods will fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from quotatree.core.verdicts.verdict import must_specify
 class Room(NamedTuple):
     quota: Quota
     used: Mapping[str, int]
+    kept: Mapping[str, int] = {}  # The free room that guarantees keep from this namespace.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def _shortage(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
 
 def _slow_rollout(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
     """Old pods go only as maxUnavailable allows. Until then the new ones need room beside them."""
+    rooms = [room._replace(quota=_with_surge(room.quota)) for room in rooms]
     wanted, running, extra = rollout.wanted, rollout.running, _more_pods(rollout, rooms)
     if not (extra and rollout.rolling and rollout.replaces_pods and running):
         return []
@@ -83,6 +85,10 @@ def _slow_rollout(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
         f"the pods fit, but the rolling update has room to surge by {beside} of {surge}, "
         f"so {effect}: {extra.reason}"
     ]
+
+
+def _with_surge(quota: Quota) -> Quota:
+    return replace(quota, limits=tuple(x._replace(hard=x.hard + x.surge) for x in quota.limits))
 
 
 def _fit(rollout: Rollout, rooms: Sequence[Room]) -> Fit | None:
@@ -104,21 +110,23 @@ def _fit(rollout: Rollout, rooms: Sequence[Room]) -> Fit | None:
 def _more_pods(rollout: Rollout, rooms: Sequence[Room], freed: Sequence[Charge] = ()) -> Fit | None:
     """Return how many more such pods fit once the `freed` ones are gone."""
     cost, unspecified = rollout.cost, rollout.unspecified
-    for quota, _ in rooms:
+    for quota, *_ in rooms:
         if quota.covers(cost.traits) and (missing := must_specify(quota, unspecified)):
             return Fit(0, f"{quota.label}: {missing}")
     return min(_fits([cost], rooms, freed), default=None)
 
 
 def _fits(costs: Sequence[Charge], rooms: Sequence[Room], freed: Sequence[Charge]) -> Iterator[Fit]:
-    for quota, used in rooms:
+    for quota, used, kept in rooms:
         needed, returned = quota.sum(costs), quota.sum(freed)
         for limit in quota.limits:
             if each := needed.get(limit.key):
                 taken = max(0, used.get(limit.key, 0) - returned.get(limit.key, 0))
-                left = max(0, limit.hard - taken)
+                others = kept.get(limit.key, 0)
+                left = max(0, limit.hard - taken - others)
+                beside = f" ({limit.brief(others)} is kept for others)" if others else ""
                 reason = (
-                    f"{quota.label} has {limit.written}={limit.show(left)} left of "
-                    f"{limit.show(limit.hard)}, and each pod needs {limit.show(each)}"
+                    f"{quota.label} has {limit.written}={limit.brief(left)} left of "
+                    f"{limit.brief(limit.hard)}{beside}, and each pod needs {limit.show(each)}"
                 )
                 yield Fit(left // each, reason)

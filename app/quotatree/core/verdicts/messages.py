@@ -16,7 +16,7 @@ _NAMED_QUOTAS, _NAMED_KEYS, _NAMED_ALLOCATIONS = 6, 10, 3
 def explanation(ledger: Ledger, ref: Ref, breaches: Sequence[Breach]) -> str:
     """Say why a write does not fit, beginning with the nearest quota."""
     named = breaches[:_NAMED_QUOTAS]
-    parts = [_sentence(ledger, breach) for breach in named]
+    parts = [part for b in named for part in (_sentence(ledger, b), b.hint) if part]
     if unnamed := len(breaches) - len(named):
         parts.append(f"and {unnamed} more quota(s) further up")
     if full := next((breach for breach in breaches if breach.growths), None):
@@ -32,7 +32,12 @@ def in_kubernetes_words(ref: Ref, quota: Quota) -> str:
 def summary(breach: Breach) -> str:
     """Say it briefly enough for a warning or an Event."""
     used_as = "allocated" if breach.budget.quota.is_project else "used"
-    return breach.unspecified or figures(breach.growths, used_as)
+    if breach.unspecified:
+        return breach.unspecified
+    said = figures(breach.told, used_as)
+    if kept := [growth for growth in breach.told if growth.kept_with_holds]:
+        said += f" ({_listed(kept, lambda growth: growth.kept_with_holds)} is kept for others)"
+    return said
 
 
 def warnings(verdict: Verdict) -> Iterator[str]:
@@ -44,7 +49,7 @@ def warnings(verdict: Verdict) -> Iterator[str]:
         if total * 10 > limit.hard * 9 and not any(b.budget is budget for b in verdict.breaches):
             yield (
                 f"{budget.quota.label} is at {total * 100 // limit.hard}% of {limit.written} "
-                f"({limit.show(total)} of {limit.show(limit.hard)})"
+                f"({limit.brief(total)} of {limit.brief(limit.hard)})"
             )
 
 
@@ -66,7 +71,7 @@ def _sentence(ledger: Ledger, breach: Breach) -> str:
     if breach.unspecified:
         return f"failed {quota.title}, {breach.unspecified}"
     message = f"exceeded {quota.title}, {summary(breach)}"
-    if held := [growth for growth in breach.growths if growth.held]:
+    if held := [growth for growth in breach.told if growth.held]:
         return (
             f"{message} (of that, {_listed(held, lambda growth: growth.held)} is held for admitted "
             f"requests not yet seen stored; try again, for a hold ends within {HOLD_SECONDS:.0f}s)"
@@ -77,7 +82,7 @@ def _sentence(ledger: Ledger, breach: Breach) -> str:
 def _ways_out(ledger: Ledger, breach: Breach) -> Iterator[str]:
     budget = breach.budget
     allocated = {name: ledger.account(name).used(budget.quota) for name in budget.members}
-    for growth in breach.growths[:_NAMED_KEYS]:
+    for growth in breach.told[:_NAMED_KEYS]:
         limit = growth.limit
         shares = ((amounts.get(limit.key, 0), name) for name, amounts in allocated.items())
         top = [f"{name}={limit.show(n)}" for n, name in nlargest(_NAMED_ALLOCATIONS, shares) if n]

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.costs.quantity import ONE
 from quotatree.core.ledger.budget import Budget
+from quotatree.core.ledger.links import NAMESPACE
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.ledger.tree import Tree
@@ -84,6 +87,21 @@ def judge_join(
         ]
         verdict.weigh(budget, growths, certain=budget.quota.members.name == project)
     return verdict
+
+
+def judge_birth(ledger: Ledger, name: str, parent: str, verdict: Verdict) -> None:
+    """Add to a verdict whether the trees above have room for one more namespace."""
+    tree, counted_in = ledger.tree, ledger.budgets_over(name)
+    over = dict.fromkeys(ledger.hrqs_in(tree.lineage(parent)), True)
+    possible = ledger.hrqs_in(tree.possible_lineage(parent))
+    verdict.over = over | {budget: False for budget in possible if budget not in over}
+    for budget, certain in verdict.over.items():
+        for limit in budget.quota.limits if budget.quota.covers(NAMESPACE) else ():
+            if limit.key == keys.NAMESPACE_COUNT:
+                # An earlier try of this name, or an earlier namespace of it, is counted already.
+                used = budget.used.get(limit.key, 0) - ONE * (counted_in.get(budget) is True)
+                held = budget.held.get(limit.key, 0) - ONE * (counted_in.get(budget) is False)
+                verdict.weigh(budget, [Growth(limit, ONE, used, held)], certain=certain)
 
 
 class Objection(NamedTuple):

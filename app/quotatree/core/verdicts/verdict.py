@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from quotatree.core.costs import keys, pools
 from quotatree.core.costs.charge import Charge
 from quotatree.core.ledger.account import largest
-from quotatree.core.ledger.budget import Budget
+from quotatree.core.ledger.budget import NONE_KEPT, Budget, Kept
+from quotatree.core.ledger.guarantees import own_room
 from quotatree.core.ledger.holds import HOLD_SECONDS, Hold, Ref
+from quotatree.core.ledger.links import Over
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas.quota import Limit, Quota
 
@@ -52,6 +55,21 @@ class Growth(NamedTuple):
     requested: int
     used: int  # By stored objects.
     held: int = 0
+    kept: int = 0  # What guarantees keep from this write, if only stored objects use room.
+    kept_with_holds: int = 0
+    guaranteed: bool = False  # The write is within a guarantee that this budget keeps.
+
+    def beside_guarantees(self, budget: Budget, own: Kept) -> "Growth":
+        """A write within its own guarantee is checked against the cap alone."""
+        key = self.limit.key
+        kept = budget.kept_of(key)
+        within = self.used + self.requested - budget.used.get(key, 0) <= own.stored
+        within_holds = self.total - budget.total(key) <= own.with_holds
+        return self._replace(
+            kept=0 if within else kept.stored - own.stored,
+            kept_with_holds=0 if within_holds else kept.with_holds - own.with_holds,
+            guaranteed=within,
+        )
 
     @property
     def total(self) -> int:
@@ -59,11 +77,11 @@ class Growth(NamedTuple):
 
     @property
     def exceeds(self) -> bool:
-        return self.total > self.limit.hard
+        return self.total + self.kept_with_holds > self.limit.hard
 
     @property
     def exceeds_without_holds(self) -> bool:
-        return self.requested > 0 and self.used + self.requested > self.limit.hard
+        return self.requested > 0 and self.used + self.requested + self.kept > self.limit.hard
 
 
 class Breach(NamedTuple):
@@ -73,12 +91,23 @@ class Breach(NamedTuple):
     final: bool  # False if only holds are in the way, so that asking again may help.
     growths: Sequence[Growth] = ()
     unspecified: str = ""
+    hint: str = ""
+
+    @property
+    def told(self) -> Sequence[Growth]:
+        """The growths as a message gives them. A final refusal rests on stored objects alone."""
+        if not self.final:
+            return self.growths
+        decisive = (growth for growth in self.growths if growth.exceeds_without_holds)
+        return [each._replace(held=0, kept_with_holds=each.kept) for each in decisive]
 
 
 @dataclass(slots=True)
 class Verdict:
+    over: Over = field(default_factory=dict)  # The budgets over the write's namespace.
     breaches: list[Breach] = field(default_factory=list)
     fitting: list[tuple[Budget, Growth]] = field(default_factory=list)
+    _own: dict[tuple[Budget, str], Kept] | None = None
 
     @property
     def refusals(self) -> list[Breach]:
@@ -93,19 +122,24 @@ class Verdict:
         """A budget that is not `certain` applies only if a held move lands."""
         exceeded = []
         for growth in growths:
+            if budget.kept and growth.limit.key in budget.kept:
+                if self._own is None:
+                    self._own = own_room(each for each, sure in self.over.items() if sure)
+                own = self._own.get((budget, growth.limit.key), NONE_KEPT)
+                growth = growth.beside_guarantees(budget, own)
             if growth.exceeds:
                 exceeded.append(growth)
             else:
                 self.fitting.append((budget, growth))
         if exceeded:
-            final = [g._replace(held=0) for g in exceeded if certain and g.exceeds_without_holds]
-            self.breaches.append(Breach(budget, bool(final), final or exceeded))
+            final = certain and any(growth.exceeds_without_holds for growth in exceeded)
+            self.breaches.append(Breach(budget, final, exceeded))
 
 
 def judge(ledger: Ledger, write: Write) -> Verdict:
     """Check a write against every budget over its namespace. This changes nothing."""
-    verdict = Verdict()
-    for budget, certain in ledger.budgets_over(write.ref.namespace).items():
+    verdict = Verdict(ledger.budgets_over(write.ref.namespace))
+    for budget, certain in verdict.over.items():
         quota = budget.quota
         if not quota.covers(write.new.traits):
             continue
@@ -114,6 +148,10 @@ def judge(ledger: Ledger, write: Write) -> Verdict:
         else:
             growths = growths_under(ledger, quota, write, budget.used, budget.held)
             verdict.weigh(budget, growths, certain=certain)
+    for index, breach in enumerate(verdict.breaches):
+        if (pool := breach.budget.quota.pool) and write.ref.kind == keys.PODS:
+            hint = pools.way_out(pools.wishes_in(write.new.traits.facts), pool)
+            verdict.breaches[index] = breach._replace(hint=hint)
     return verdict
 
 
