@@ -76,7 +76,7 @@ def test_a_request_that_passes_ninety_percent(api):
     _, org, a, _ = api.tree({"memory": "10Gi"})
     assert warnings(api.create(m.pod(requests={"memory": "9Gi"}), a)) == []
     assert warnings(api.create(m.pod(requests={"memory": "512Mi"}), a)) == [
-        f"HRQ {org}/limits is at 95% of memory (9728Mi of 10Gi)"
+        f"HRQ {org}/limits is at 95% of memory (9.5Gi of 10Gi)"
     ]
 
 

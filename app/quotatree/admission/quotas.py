@@ -1,5 +1,6 @@
 """`/validate/hierarchicalresourcequotas` and `/validate/projectquotas`: the quotas themselves."""
 
+import time
 from collections.abc import Iterator
 
 from quotatree.admission.context import Context
@@ -11,8 +12,10 @@ from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas import advice
-from quotatree.core.quotas.quota import MAX_KEYS, Quota, QuotaId, read_quota
-from quotatree.core.quotas.validation import Problem, problems_with
+from quotatree.core.quotas.quota import MAX_KEYS, Quota, QuotaId
+from quotatree.core.quotas.reading import read_quota
+from quotatree.core.quotas.validation import Problem, idle_raises, problems_with
+from quotatree.core.verdicts import promises
 from quotatree.engine.questions import Answer, QuotaChange
 from quotatree.engine.reviews.quotas import invalid
 
@@ -28,9 +31,12 @@ async def review(context: Context, request: Request) -> Answer:
         if len((manifest.get("spec") or {}).get("hard") or ()) > MAX_KEYS:
             return invalid(quota_id, [Problem("spec.hard", f"must have at most {MAX_KEYS} keys")])
         problems = problems_with(kind, manifest)
-        quota = read_quota(kind, manifest, context.project_label, rules)
+        now, label = time.time(), context.project_label
+        quota = read_quota(kind, manifest, label, rules).at(now)
         old = request.old(MANIFEST) if request.operation == "UPDATE" else None
-        old_limits = set(read_quota(kind, old, context.project_label, rules).limits if old else ())
+        old_limits = set(read_quota(kind, old, label, rules).at(now).limits if old else ())
+        if kind == names.HRQS and not problems:
+            problems += idle_raises(manifest, old, now)
     if request.namespace in context.state.namespaces.excluded:
         message = (
             f'"{request.namespace}" is excluded from quotatree, so nothing there can be limited'
@@ -38,16 +44,19 @@ async def review(context: Context, request: Request) -> Answer:
         problems.append(Problem("metadata.namespace", message))
     if problems:
         return invalid(quota_id, problems)
-    if not quota.kinds <= discovery.countable.keys() or quota.is_project:
+    kinds = quota.kinds - {keys.NAMESPACES}
+    if not kinds <= discovery.countable.keys() or quota.is_project:
         await discovery.refresh()
-    absent = quota.kinds - discovery.countable.keys()
+    absent = kinds - discovery.countable.keys()
     answer = await context.ask(QuotaChange(request.caller, quota, frozenset(absent)))
     if answer.status:
         return answer
     warnings = list(advice.idle_keys(quota, discovery.countable, rules))
     if not quota.is_project:
-        above = ledger.hrqs_in(ledger.tree.lineage(request.namespace)[1:])
-        warnings += advice.looser_limits(quota, (budget.quota for budget in above))
+        over = (b.quota for b in ledger.hrqs_in(ledger.tree.lineage(request.namespace)))
+        # While an HRQ is moving from one API group to the other, it has a twin.
+        warnings += advice.looser_limits(quota, (q for q in over if q.id[1:] != quota.id[1:]))
+        warnings += promises.advice(ledger, quota)
     elif not keys.is_qualified(quota.members.name):
         warnings.append(
             f"no label can hold so long a name: set the label {context.project_label} here"
@@ -62,7 +71,7 @@ async def _use_of(ledger: Ledger, quota: Quota) -> Amounts:
         return budget.used
     used: Amounts = {}
     async for name in paced(ledger.members_of(quota)):
-        add(used, ledger.account(name).used(quota))
+        add(used, ledger.count(quota, [name]))
     return used
 
 

@@ -15,6 +15,7 @@ from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.rules import Rules
 from quotatree.core.forecasts import workloads
 from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
+from quotatree.core.ledger.guarantees import kept_from
 from quotatree.engine.questions import ALLOWED, Answer, Lookup
 from quotatree.engine.state import State
 
@@ -103,9 +104,10 @@ async def _rollout(
 
 
 def _rooms(state: State, namespace: str) -> list[Room]:
+    over = state.ledger.budgets_over(namespace)
+    kept = kept_from(over)
     rooms = [
-        Room(budget.quota, {key: budget.total(key) for key in budget.quota.keys})
-        for budget in state.ledger.budgets_over(namespace)
+        Room(b.quota, {key: b.total(key) for key in b.quota.keys}, kept.get(b, {})) for b in over
     ]
     for native in state.natives.of(namespace):
         if not native.derived:

@@ -10,7 +10,7 @@ import msgspec
 from quotatree.cluster.client import JSON, Client, Query
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.pacing import paced
-from quotatree.cluster.shapes import COUNTED, Shape
+from quotatree.cluster.shapes import COUNTED, LABELLED, Shape
 from quotatree.core import Json
 
 PAGE_SIZE = 500  # As client-go's pager.
@@ -34,7 +34,7 @@ _PAGE = msgspec.json.Decoder(Page)
 def accept(shape: Shape, suffix: str = "") -> Query:
     """Ask for metadata alone where that is all we read."""
     partial = f"{JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"
-    return {"Accept": partial if shape is COUNTED else JSON}
+    return {"Accept": partial if shape in (COUNTED, LABELLED) else JSON}
 
 
 def by_name(name: str) -> Query:

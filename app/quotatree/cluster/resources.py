@@ -19,6 +19,8 @@ class Resource(NamedTuple):
 NAMESPACES = Resource("v1", keys.NAMESPACES)
 RESOURCE_QUOTAS = Resource("v1", keys.RESOURCE_QUOTAS)
 PODS = Resource("v1", keys.PODS)
+DEPLOYMENTS = Resource("apps/v1", "deployments")
+REPLICA_SETS = Resource("apps/v1", "replicasets")
 LIMIT_RANGES = Resource("v1", "limitranges")
 VOLUME_CLAIMS = Resource("v1", keys.VOLUME_CLAIMS)
 STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses")

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from quotatree.cluster import lease, requests
+from quotatree.cluster import lease, requests, updates
 from quotatree.cluster.client import Client
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.informer import Informer
@@ -165,6 +165,8 @@ class Shell:
             case calls.WriteLease():
                 secret = self.engine.state.secret.value
                 return await lease.write_lease(self._unqueued, self._namespace, call.lease, secret)
+            case calls.ReadUpdate():
+                return await updates.read_update(self._client, call)
             case calls.CheckRight():
                 return await requests.check_right(self._client, call)
             case calls.WriteMirrorStatus():

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
 from quotatree.core import Json
+from quotatree.core.verdicts.surge import Update
 from quotatree.engine.objects import Lease, Snapshot
 
 T = TypeVar("T")
@@ -82,6 +83,14 @@ class WriteLease(Call[Lease]):
     """Replace one version of the Lease. It fails with 409 if another is stored."""
 
     lease: Lease
+
+
+@dataclass(frozen=True)
+class ReadUpdate(Call[Update | None]):
+    """Read the Deployment that owns a ReplicaSet. The reply is None if there is none."""
+
+    namespace: str
+    replica_set: str  # Its uid.
 
 
 class Right(NamedTuple):

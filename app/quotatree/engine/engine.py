@@ -69,6 +69,7 @@ class Engine:
             leadership.run(),
             holding.run(),
             coverage.run(),
+            state.surges.run(),
             upkeep.follow_the_clock(tasks, state),
             upkeep.recount_after_errors(tasks, state),
             upkeep.audit(tasks, state),
@@ -79,6 +80,8 @@ class Engine:
         """`now` is a monotonic clock's. Nothing happens before the first event, such as a Tick."""
         tasks = self._tasks
         tasks.now, tasks.unix_time = now, unix_time
+        if unix_time >= self.state.raises_end_at:
+            self.state.end_raises()
         self._take(event)
         self._publish_changes()
         tasks.run(ticked=isinstance(event, events.Tick))
@@ -190,7 +193,9 @@ class Engine:
             case Usage():
                 return (yield from self._usage.decide(question))
             case NamespaceChange():
-                return (yield from NamespaceReview(self._parts, question).decide())
+                return (
+                    yield from NamespaceReview(self._parts, question, self._quotas.unseen).decide()
+                )
             case QuotaChange():
                 return (yield from self._quotas.decide(question))
             case Lookup():

@@ -46,7 +46,8 @@ class Owners:
         if self._trusted.get(write.owner, -math.inf) > self._tasks.now:
             return None
         for budget, growth in verdict.fitting:
-            free = growth.limit.hard - growth.used
+            free = growth.limit.hard - growth.used - growth.kept
+            free += growth.limit.surge if growth.exceeds else 0
             if budget.quota.enforcing and 2 * (growth.held + growth.requested) > free:
                 return Breach(budget, False, [growth])
         return None

@@ -27,6 +27,14 @@ class Caller(NamedTuple):
             "system:serviceaccount:kube-system:"
         )
 
+    @property
+    def runs_replica_sets(self) -> bool:
+        """Anyone can write an owner reference, so only this user's is believed."""
+        return self.user.get("username") in (
+            "system:kube-controller-manager",
+            "system:serviceaccount:kube-system:replicaset-controller",
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -37,6 +45,11 @@ class Usage:
     # A server-side apply that loses a race to create goes on as an update.
     may_be_apply: bool = False
     generated: Generated | None = None  # Set on a claim that says it was generated for a pod.
+
+    @property
+    def rolls(self) -> bool:
+        """Whether it may be a pod of a rolling update."""
+        return self.caller.runs_replica_sets and bool(self.write.owner)
 
 
 @dataclass(frozen=True, slots=True)

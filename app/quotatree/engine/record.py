@@ -55,6 +55,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     versions: dict[str, int]
     reserved: list[Reserved] = []
     blind: Blind | None = None
+    surging: list[tuple[str, str]] = []  # It is the first to go if the record is too large.
 
 
 def unpack(text: str) -> Record | None:
@@ -77,6 +78,9 @@ def pack(record: Record, root_of: Callable[[str], str]) -> str:
     Either way a successor keeps at least the room that the full record would have had it keep.
     """
     while len(text := _encode(record)) > MAX_CHARACTERS:
+        if record.surging:
+            record = msgspec.structs.replace(record, surging=[])
+            continue
         heaviest = _heaviest_trees(record, root_of)
         folded = [h for h in record.holds if h.traits and root_of(h.ref.namespace) in heaviest]
         if folded:

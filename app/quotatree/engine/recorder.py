@@ -105,7 +105,8 @@ class Recorder:
         def root_of(name: str) -> str:
             return roots.get(name) or roots.setdefault(name, ledger.tree.lineage(name)[-1])
 
-        return record.pack(Record(holds, versions, reserved, self._blind()), root_of)
+        surging = list(self._state.surges.known)
+        return record.pack(Record(holds, versions, reserved, self._blind(), surging), root_of)
 
     def acknowledge(self) -> None:
         """The last record is stored. Each replaces one version, so no earlier one can land now."""
@@ -133,11 +134,13 @@ class Recorder:
             below = blind.tops and frozenset(n for top in blind.tops for n in tree.subtree(top))
             blindness = Blindness(below or None, deadline(blind))
         self._holding.inherit(holds, reserves, blindness)
+        self._state.surges.note(found.surging)
 
     def end_term(self) -> None:
         self._terms += 1
         self._left, self._demand = [{}], Demand()
         self._holding.clear()
+        self._state.surges.known.clear()
         self._tasks.give(self._progress)
 
     def _left_of(self, deadline: float) -> float:

@@ -1,5 +1,6 @@
 """What a replica knows of the cluster: the ledger, and the caches that feed it."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
@@ -17,6 +18,7 @@ from quotatree.engine.cache import Cache, Store
 from quotatree.engine.calls import Read, Served
 from quotatree.engine.effects import Changed, Log
 from quotatree.engine.objects import OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS, Snapshot, Webhooks
+from quotatree.engine.surges import Surges
 from quotatree.engine.tasks import Signal, Steps, Task, Tasks
 
 _LISTED_ONE_BY_ONE = 20  # For more namespaces than this, one list of the whole cluster is cheaper.
@@ -44,6 +46,8 @@ class State:
         self.webhooks = stores.Single[Webhooks](self.shift)
         self.rules = Rules(minor)  # Whoever parses an object prices it by these.
         self.discounts = claims.Discounts(ledger)
+        self.surges = Surges(tasks, ledger)
+        self.raises_end_at = math.inf  # No raise ends before this Unix time.
         self._device_classes = stores.DeviceClasses(lambda: self.set_version(self.rules.minor))
         self.caches: dict[str, Cache] = {}
         self._running: dict[str, Task] = {}  # What keeps each cache, or empties one that is gone.
@@ -185,6 +189,9 @@ class State:
             self.manifests[quota_id] = manifest
         else:
             self.manifests.pop(quota_id, None)
+        quota = quota and quota.at(self._tasks.unix_time)
+        if quota and quota.raises:
+            self.raises_end_at = min(self.raises_end_at, *(each.until for each in quota.raises))
         if quota == old:
             return
         if quota_id.namespace:
@@ -197,9 +204,14 @@ class State:
         else:
             self.ledger.drop_quota(quota_id)
 
+    def end_raises(self) -> None:
+        self.raises_end_at = math.inf
+        for quota in [b.quota for b in self.ledger.budgets.values() if b.quota.raises]:
+            self._set_quota(quota.id, quota, self.manifests[quota.id])
+
     def _count_limits(self, quota: Quota | None, sign: int) -> None:
         """Start watching each kind that gets its first limit, and stop when it loses its last."""
-        for kind in sorted(quota.kinds - {keys.RESOURCE_QUOTAS}) if quota else ():
+        for kind in sorted(quota.kinds - {keys.RESOURCE_QUOTAS, keys.NAMESPACES}) if quota else ():
             self._limits_on[kind] += sign
             if not self._limits_on[kind]:
                 del self._limits_on[kind]

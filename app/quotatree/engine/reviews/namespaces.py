@@ -1,6 +1,6 @@
 """The guard on who may enter or leave a budget."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from quotatree.core import names
 from quotatree.core.costs import keys
@@ -8,27 +8,30 @@ from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.holds import HOLD_SECONDS, Hold
 from quotatree.core.ledger.placement import is_namespace_name
 from quotatree.core.ledger.totals import namespace_ref
+from quotatree.core.quotas.quota import Quota
 from quotatree.core.quotas.validation import quoted
-from quotatree.core.verdicts import moves
+from quotatree.core.verdicts import moves, promises
 from quotatree.core.verdicts.moves import Objection
 from quotatree.core.verdicts.native import unbounded_keys, unbounded_warning
-from quotatree.engine.calls import CheckRight, Right
+from quotatree.engine.calls import Right
 from quotatree.engine.questions import ALLOWED, Answer, NamespaceChange, delay, refuse, unavailable
 from quotatree.engine.reviews import duplicates
 from quotatree.engine.reviews.review import RECOUNTING, Parts, Review
+from quotatree.engine.reviews.rights import Needs, Rights, for_keeping_more
 from quotatree.engine.tasks import Steps
-
-_Needs = dict[Right, Objection]  # Each right, with what it is needed for.
 
 
 class NamespaceReview(Review):
-    def __init__(self, parts: Parts, change: NamespaceChange) -> None:
+    def __init__(
+        self, parts: Parts, change: NamespaceChange, unseen: Callable[[], list[Quota]]
+    ) -> None:
+        """`unseen` gives the HRQs with guarantees that were admitted and no watch has shown."""
         super().__init__(parts, change.caller)
         self._change, self._ref = change, namespace_ref(change.name)
         old, new = change.old, change.new
         self._moves = (old.parent, old.project) != (new.parent, new.project)
         self._new_parent = new.parent if new.parent != old.parent else None
-        self._rights: dict[Right, bool] = {}
+        self._rights, self._unseen = Rights(parts.tasks, change.caller, change.name), unseen
 
     def decide(self) -> Steps[Answer]:
         if self._change.name in self.state.namespaces.excluded:
@@ -48,9 +51,9 @@ class NamespaceReview(Review):
                 for budget, child in moves.stranded(self.ledger, name).items()
             }
             objection = moves.bad_deletion(self.ledger.tree, name)
-            if not objection and (yield from self._asked_for(needs)):
+            if not objection and (yield from self._rights.asked_for(needs)):
                 continue
-            if objection := objection or self._lacking(needs):
+            if objection := objection or self._rights.lacking(needs):
                 if not objection.final and (yield from self.wait_for_holds()):
                     continue
                 return self._turn_down(objection)
@@ -78,9 +81,9 @@ class NamespaceReview(Review):
                 name_is_free = True
                 continue
             needs = self._needs()
-            if (yield from self._asked_for(needs)):
+            if (yield from self._rights.asked_for(needs)):
                 continue
-            objection = self._lacking(needs)
+            objection = self._rights.lacking(needs)
             if parent and not objection:
                 objection = moves.bad_parent(ledger.tree, name, parent)
             if objection:
@@ -93,14 +96,17 @@ class NamespaceReview(Review):
                 listed |= unlisted
                 continue
             verdict = moves.judge_join(ledger, joining, name, new)
+            if parent and not change.after:
+                moves.judge_birth(ledger, name, parent, verdict)
             if verdict.refusals and state.is_coherent(keys.RESOURCE_QUOTAS):
                 return self.refused(self._ref, verdict.refusals)
-            if verdict.obstacles or self._joins_blindly(joining):
+            unknown = None if change.after else self.unknown_room(self._ref, verdict)
+            if verdict.obstacles or unknown or self._joins_blindly(joining):
                 if (yield from self.wait_for_holds()):
                     continue
                 if verdict.obstacles:
                     return self.delayed(self._ref, verdict.obstacles)
-                return delay(self.caller, f"the project may be full; {RECOUNTING}")
+                return unknown or delay(self.caller, f"the project may be full; {RECOUNTING}")
             unselected = self._unselected()
             if not (unselected <= secured and self.parts.coverage.has(unselected)):
                 if not (yield from self.parts.coverage.secure(sorted(unselected))):
@@ -172,16 +178,19 @@ class NamespaceReview(Review):
             if missing := unbounded_keys(budget.quota, allocations):
                 yield unbounded_warning(change.name, budget.quota, missing)
 
-    def _needs(self) -> _Needs:
+    def _needs(self) -> Needs:
         change, ledger, parent = self._change, self.ledger, self._new_parent
         name, old, new = change.name, change.old, change.new
-        needs: _Needs = {}
+        needs: Needs = {}
         # A cycle is refused whatever the rights, so the user is not sent to ask for these.
         if self._moves and not (parent and ledger.tree.cycle_through(name, parent)):
             surely = moves.quotas_lost_as_stored(ledger, name, old, new)
             for budget in moves.quotas_lost(ledger, name, old, new):
                 why = Objection(f"leaving {budget.quota.label}", budget in surely)
                 needs[Right("update", *budget.quota.id)] = why
+            if parent:
+                keepers = promises.keeping_more_after_move(ledger, name, parent, self._unseen())
+                needs = for_keeping_more(keepers) | needs
         if parent:
             needs[Right("join", names.HRQS, parent)] = Objection(
                 f'taking the parent "{parent}"', True
@@ -190,20 +199,3 @@ class NamespaceReview(Review):
             joining = Right("join", names.PROJECT_QUOTAS, name=new.project)
             needs[joining] = Objection(f'joining project "{new.project}"', True)
         return needs
-
-    def _asked_for(self, needs: _Needs) -> Steps[bool]:
-        """Ask the API server about the rights not yet known, and return whether there were any."""
-        unknown = [right for right in needs if right not in self._rights]
-        for right in unknown:
-            self._rights[right] = yield from self.tasks.call(CheckRight(self.caller.user, right))
-        return bool(unknown)
-
-    def _lacking(self, needs: _Needs) -> Objection | None:
-        lacking = {right: why for right, why in needs.items() if not self._rights[right]}
-        named = {right: why for right, why in lacking.items() if why.final} or lacking
-        if not named:
-            return None
-        missing = "; ".join(f"{why.message} needs {right}" for right, why in named.items())
-        user, name = quoted(self.caller.user.get("username")), self._change.name
-        message = f'user {user} lacks rights for namespace "{name}": {missing}'
-        return Objection(message, any(why.final for why in named.values()))

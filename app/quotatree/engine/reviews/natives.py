@@ -168,7 +168,7 @@ class NativeCheck:
         hard = mirrored_limits(hrqs) if self._mirror and name == names.MIRROR else {}
         used = {key: amount for key, amount in native.used.items() if key in hard}
         for quota in hrqs:
-            if quota.enforcing and not quota.scope:
+            if quota.enforcing and not quota.is_scoped:
                 counted = ledger.account(self._namespace).used(quota)
                 for limit in quota.limits:
                     if limit.written in hard and self._write.ref.kind in limit.kinds:

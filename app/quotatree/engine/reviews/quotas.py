@@ -1,12 +1,15 @@
 """Creates and edits of the quotas themselves."""
 
 from quotatree.core import names
+from quotatree.core.ledger.guarantees import claims_of
 from quotatree.core.ledger.holds import HOLD_SECONDS
-from quotatree.core.quotas.quota import QuotaId
+from quotatree.core.quotas.quota import Quota, QuotaId
 from quotatree.core.quotas.validation import Problem, quoted
+from quotatree.core.verdicts import promises
 from quotatree.engine.calls import Served
 from quotatree.engine.questions import ALLOWED, Answer, QuotaChange, refuse
 from quotatree.engine.reviews.review import Parts, Review
+from quotatree.engine.reviews.rights import Rights, for_keeping_more
 from quotatree.engine.tasks import Steps
 
 # Each kind costs a look at the cluster every few seconds, and room in the webhook configuration.
@@ -25,23 +28,48 @@ def invalid(quota: QuotaId, problems: list[Problem]) -> Answer:
     return refuse(message, 422, "Invalid", details)
 
 
+def _alike(one: Quota, other: Quota) -> bool:
+    return one.id == other.id and claims_of(one, {}) == claims_of(other, {})
+
+
 class QuotaReviews:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         # The absent kinds of HRQs just admitted count as a hold would: by root, until a time.
         self._promised: dict[tuple[str, str], float] = {}
+        self._unseen: list[tuple[Quota, float]] = []  # So do the guarantees of those.
+
+    def unseen(self) -> list[Quota]:
+        """Return the HRQs whose guarantees were admitted, and may yet be stored."""
+        budgets, now = self._parts.state.ledger.budgets, self._parts.tasks.now
+        self._unseen = [
+            (quota, end)
+            for quota, end in self._unseen
+            if end > now and not (quota.id in budgets and _alike(budgets[quota.id].quota, quota))
+        ]
+        return [quota for quota, _ in self._unseen]
 
     def decide(self, change: QuotaChange) -> Steps[Answer]:
         review, quota = Review(self._parts, change.caller), change.quota
         review.state.caches[f"quotas:{quota.id.kind}"].hurry()  # Its CRD may be new.
         yield from review.state.know_namespace(quota.id.namespace)
-        review.require_deciding()
+        rights = Rights(review.tasks, change.caller, quota.id.namespace)
+        while True:
+            review.require_deciding()
+            needs = for_keeping_more(promises.keeping_more_for(review.ledger, quota, self.unseen()))
+            if not (yield from rights.asked_for(needs)):
+                break
+        if objection := rights.lacking(needs):
+            return refuse(objection.message)
         if change.absent_kinds and not self._has_room_for_kinds(review, change):
             message = (
                 f"the HRQs of one tree may name at most {_MOST_ABSENT_KINDS} kinds "
                 "that the cluster does not have"
             )
             return invalid(quota.id, [Problem("spec.hard", message)])
+        if quota.guarantees and not change.caller.dry_run:
+            self._unseen = [each for each in self._unseen if not _alike(each[0], quota)]
+            self._unseen.append((quota, review.tasks.now + HOLD_SECONDS))
         return ALLOWED
 
     def _has_room_for_kinds(self, review: Review, change: QuotaChange) -> bool:

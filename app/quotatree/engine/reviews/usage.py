@@ -2,6 +2,7 @@
 
 from quotatree.core.costs import keys
 from quotatree.core.quotas.quota import Quota
+from quotatree.core.verdicts import surge
 from quotatree.core.verdicts.verdict import Verdict, Write, judge
 from quotatree.engine.calls import Served
 from quotatree.engine.questions import ALLOWED, Answer, Usage, delay, refuse, unavailable
@@ -9,6 +10,7 @@ from quotatree.engine.reviews import duplicates
 from quotatree.engine.reviews.natives import MirrorCharges, NativeCheck
 from quotatree.engine.reviews.review import RECOUNTING, Parts, Review
 from quotatree.engine.state import State
+from quotatree.engine.surges import Updates
 from quotatree.engine.tasks import Steps
 
 _LOADING_SECONDS = 8.0  # With the rest of a review, this stays inside the webhook's timeout.
@@ -44,6 +46,7 @@ class UsageReviews:
         name_is_free = write.old is not None or question.may_be_apply
         looked_for_proof = False
         natives: NativeCheck | None = None
+        updates: Updates | None = None
         while True:
             review.require_deciding()
             if question.generated:
@@ -66,6 +69,13 @@ class UsageReviews:
                 name_is_free = True
                 continue
             verdict = judge(ledger, write) if quotas and counted else Verdict()
+            surges = False
+            if verdict.breaches:
+                if updates is None:
+                    updates = yield from state.surges.read_for(write, verdict, rolls=question.rolls)
+                    if updates:
+                        continue
+                surges = updates is not None and surge.ease(ledger, verdict, write, *updates)
             if verdict.breaches and (obstacles := verdict.obstacles):
                 refusals = verdict.refusals
                 if refusals and state.is_coherent(ref.kind):
@@ -96,6 +106,9 @@ class UsageReviews:
         if write.grows() and cache and cache.served in (Served.YES, None):
             if not question.caller.dry_run:
                 self.mirror_charges.note(write)
+                state.surges.admitted(write)
+                if surges and updates and updates.own:
+                    state.surges.note([(ref.namespace, updates.own.newest)])
             recorded = bool(quotas) or ref.kind == keys.RESOURCE_QUOTAS
             yield from review.hold(ref, write.hold(review.tasks.now), recorded=recorded)
         return review.allowed(ref, verdict)
