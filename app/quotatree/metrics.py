@@ -30,7 +30,16 @@ HIERARCHICAL_QUOTA = _metric(
     "hierarchical_quota",
     "gauge",
     "namespace name resource type",
-    "An HRQ's limit (type hard), its tree's use (used) and what holds add (held), in base units.",
+    "An HRQ's limit with its raises (type hard), its tree's use (used) and what holds add (held), "
+    "in base units. Where they apply, also guaranteed, kept, surge, raised, and the limit in 24 "
+    "hours (tomorrow).",
+    leader_only=True,
+)
+RAISE_END = _metric(
+    "raise_end_timestamp_seconds",
+    "gauge",
+    "namespace name resource",
+    "When the next raise of a limit ends.",
     leader_only=True,
 )
 PROJECT_QUOTA = _metric(

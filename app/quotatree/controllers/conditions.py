@@ -7,6 +7,7 @@ from quotatree.core import Json
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.quotas import advice
 from quotatree.core.quotas.validation import problems_with
+from quotatree.core.verdicts import promises
 from quotatree.engine.coverage import Coverage
 from quotatree.engine.state import State
 
@@ -21,7 +22,7 @@ def conditions_of(
     quota = budget.quota
     manifest = state.manifests[quota.id]
     idle = list(advice.idle_keys(quota, countable, state.rules)) if not quota.is_project else []
-    over = [limit.written for limit in quota.limits if budget.used.get(limit.key, 0) > limit.hard]
+    over = [limit.written for limit in quota.limits if state.surges.is_over(budget, limit)]
     ready = "Enforced" if quota.enforcing else "WarnOnly"
     rows: list[tuple[str, str, Trouble]] = [
         ("Ready", ready, not_ready(state, coverage, budget)),
@@ -34,6 +35,12 @@ def conditions_of(
     if not quota.is_project:
         rows.append(("HierarchyValid", "Valid", state.ledger.tree.flaw(quota.id.namespace)))
         rows.append(("KeysCounted", "Counted", ("IdleKey", "; ".join(idle)) if idle else None))
+        if quota.guarantees or budget.kept:
+            above = state.ledger.budgets_over(quota.id.namespace) if quota.guarantees else [budget]
+            short = [text for each in above for text in promises.overcommitments(each)]
+            rows.append(
+                ("GuaranteesFit", "Fit", ("Overcommitted", "; ".join(short)) if short else None)
+            )
     else:
         message = f"{unbounded} member(s) have no ResourceQuota for some capped key"
         rows.append(("MembersBounded", "Bounded", ("Unbounded", message) if unbounded else None))

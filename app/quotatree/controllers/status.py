@@ -12,8 +12,10 @@ from quotatree.cluster.shell import Shell
 from quotatree.controllers.conditions import conditions_of, not_ready
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
+from quotatree.core.ledger import figures
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.quotas.quota import InProject, Limit, QuotaId
+from quotatree.core.verdicts import promises
 from quotatree.core.verdicts.native import unbounded_keys
 from quotatree.engine.effects import Changed, News
 
@@ -40,6 +42,7 @@ class Status(Reconciler[QuotaId]):
         super().__init__(shell)
         self._client, self._project_label = client, project_label
         self.surveys: dict[QuotaId, Survey] = {}
+        self._overcommitted: dict[QuotaId, list[str]] = {}
         # What we last sent and what was stored of it. Another tool's CRD may prune fields.
         self._written: dict[QuotaId, tuple[Json, Json | None]] = {}
 
@@ -61,7 +64,9 @@ class Status(Reconciler[QuotaId]):
         if budget is None:
             self.surveys.pop(item, None)
             self._written.pop(item, None)
+            self._note_overcommitments(item, [])
             return False
+        self._note_overcommitments(item, promises.overcommitments(budget))
         if not self._has_news(budget):
             return False
         survey = self.surveys.get(item)
@@ -88,6 +93,15 @@ class Status(Reconciler[QuotaId]):
         )
         self._written[item] = (status, answer.get("status"))
         return True
+
+    def _note_overcommitments(self, item: QuotaId, found: list[str]) -> None:
+        """The HRQs whose guarantees are in doubt have the condition too."""
+        if self._overcommitted.pop(item, []) != found:
+            for budget in self.ledger.hrqs_in(self.ledger.tree.subtree(item.namespace)):
+                if budget.quota.guarantees:
+                    self.mark(budget.quota.id)
+        if found:
+            self._overcommitted[item] = found
 
     def _has_news(self, budget: Budget) -> bool:
         """False while a total is still loading or the first probe is out: never publish a guess."""
@@ -124,25 +138,21 @@ class Status(Reconciler[QuotaId]):
 
     def _status(self, budget: Budget, survey: Survey) -> Json:
         quota, caches = budget.quota, self.state.caches
-        # A key whose kind cannot be listed has no `used` at all, as in a ResourceQuota.
-        known = [x for x in quota.limits if all(caches[kind].usable for kind in x.kinds)]
+        counted = [x for x in quota.counted if all(caches[kind].usable for kind in x.kinds)]
+        known = (
+            [limit for limit in counted if limit in quota.limits] if quota.guarantees else counted
+        )
 
         def used(limit: Limit) -> int:
             return budget.used.get(limit.key, 0)
 
-        status: Json = {
-            "hard": {limit.written: limit.show(limit.hard) for limit in quota.limits},
-            "used": {limit.written: limit.show(used(limit)) for limit in known},
-        }
+        status = figures.totals(budget, counted)
         if quota.id.kind == names.HNC_HRQS:
-            columns: Json = {
-                "requestsSummary": [],
-                "limitsSummary": [],
-            }  # Only HNC's master keeps them.
+            columns: dict[str, list[str]] = {}  # Only the CRD of HNC's master keeps them.
             for x in known:
                 column = "limitsSummary" if x.written.startswith("limits.") else "requestsSummary"
-                columns[column].append(f"{x.written}: {x.show(used(x))}/{x.show(x.hard)}")
-            return status | {column: ", ".join(parts) for column, parts in columns.items() if parts}
+                columns.setdefault(column, []).append(figures.fraction(budget, x))
+            return status | {column: ", ".join(parts) for column, parts in columns.items()}
         heaviest = []
         for name in survey.heaviest:
             amounts = self.ledger.account(name).used(quota)
@@ -151,11 +161,20 @@ class Status(Reconciler[QuotaId]):
                 heaviest.append({"namespace": name, "used": shown})
         fullest = sorted(known, key=lambda limit: -used(limit) / (limit.hard or 1))
         summary = [
-            f"{x.written}: {x.show(used(x))}/{x.show(x.hard)}" for x in fullest[:_SUMMARISED]
+            figures.fraction(budget, limit) + _remarks(budget, limit)
+            for limit in fullest[:_SUMMARISED]
         ]
         if len(fullest) > _SUMMARISED:
             summary.append(f"+{len(fullest) - _SUMMARISED} more")
+        summary += [
+            f"{x.written}: {x.brief(used(x))} ({x.brief(x.hard)} guaranteed)"
+            for x in counted[len(known) :][:_SUMMARISED]
+        ]
+        over = any(self.state.surges.is_over(budget, limit) for limit in known)
+        states = ["WarnOnly"] * (not quota.enforcing) + ["OverLimit"] * over
         status |= {
+            **figures.sharing(budget, counted),
+            "state": ",".join(states) or "Enforcing",
             "summary": ", ".join(summary),
             "namespaceCount": len(budget.members),
             "observedGeneration": self.state.manifests[quota.id]["metadata"].get("generation", 0),
@@ -183,3 +202,14 @@ class Status(Reconciler[QuotaId]):
             "unboundedNamespaces": survey.unbounded,
             "unboundedCount": survey.unbounded_count,
         }
+
+
+def _remarks(budget: Budget, limit: Limit) -> str:
+    guaranteed = (budget.guarantees or {}).get(limit.key)
+    amounts = {
+        "guaranteed": guaranteed.amount if guaranteed else 0,
+        "kept": budget.kept_of(limit.key).stored,
+        "raised": limit.raised,
+    }
+    said = [f"{limit.brief(amount)} {word}" for word, amount in amounts.items() if amount]
+    return f" ({', '.join(said)})" if said else ""

@@ -17,12 +17,13 @@ from quotatree.controllers.status import Status
 from quotatree.core import names
 from quotatree.core.costs.quantity import ONE
 from quotatree.core.ledger.budget import Budget
-from quotatree.core.quotas.quota import Quota
+from quotatree.core.quotas.quota import Limit, Quota
 from quotatree.engine.state import State
 from quotatree.monitoring.stalls import Stalls
 
 Sample = tuple[metrics.Metric, tuple[str, ...], float]
 
+_DAY = 86400
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
@@ -83,10 +84,18 @@ class Exposition:
             quota.id.namespace,
             name,
         )
-        for limit in quota.limits:
-            amounts, used = {"hard": limit.hard}, budget.used.get(limit.key, 0)
+        tomorrow = {x.written: x.hard for x in quota.at(time.time() + _DAY).limits}
+        for limit in quota.counted:
+            amounts, used = _sharing(budget, limit), budget.used.get(limit.key, 0)
+            if limit.written in tomorrow:
+                amounts["hard"] = limit.hard
+            if limit.raised:
+                amounts["tomorrow"] = tomorrow[limit.written]
+                ends = min(each.until for each in quota.raises if limit.key in each.add)
+                yield metrics.RAISE_END, (*who[1:], limit.written), ends
             if all(map(self._is_counted, limit.kinds)):
-                yield metrics.EXCEEDED, (*who, limit.written), used > limit.hard
+                over = "hard" in amounts and self.state.surges.is_over(budget, limit)
+                yield metrics.EXCEEDED, (*who, limit.written), over
                 held = budget.held.get(limit.key, 0)
                 amounts |= {"used": used, "held": held} if project is None else {"allocated": used}
             for type_, amount in amounts.items():
@@ -118,3 +127,13 @@ class Exposition:
             amount = sum(amounts.get(limit.key, 0) for amounts in sums)
             if amount and all(map(self._is_counted, limit.kinds)):
                 yield metrics.NAMESPACE_USAGE, (name, written), amount / ONE
+
+
+def _sharing(budget: Budget, limit: Limit) -> dict[str, int]:
+    amounts = {"surge": limit.surge, "raised": limit.raised}
+    amounts = {name: amount for name, amount in amounts.items() if amount}
+    if guarantee := (budget.guarantees or {}).get(limit.key):
+        amounts["guaranteed"] = guarantee.amount
+    if budget.kept_of(limit.key).promised:
+        amounts["kept"] = budget.kept_of(limit.key).stored
+    return amounts

@@ -25,6 +25,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }} is over its limit for {{ $labels.resource }}."
+      - alert: QuotatreeRaiseEnding
+        expr: |
+          max by (namespace, name, resource) (quotatree_hierarchical_quota{type="used"})
+            > (max by (namespace, name, resource) (quotatree_hierarchical_quota{type="tomorrow"})
+              < max by (namespace, name, resource) (quotatree_hierarchical_quota{type="hard"}))
+        labels: {severity: warning}
+        annotations:
+          summary: "A raise of {{ $labels.resource }} in HRQ {{ $labels.namespace }}/{{ $labels.name }} ends within a day, and use is above what will remain."
       - alert: QuotatreeUnboundedMember
         expr: max by (project, name) (quotatree_project_unbounded_namespaces) > 0
         for: 1h
