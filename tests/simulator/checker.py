@@ -6,7 +6,7 @@ from quotatree.engine.cache import STALE_AFTER
 from quotatree.engine.objects import QUOTA_KINDS
 from quotatree.engine.questions import Answer
 from tests.simulator import oracle
-from tests.simulator.oracle import HRQS, PROJECT_QUOTAS
+from tests.simulator.oracle import HRQS, NAMESPACE_COUNT, PROJECT_QUOTAS
 from tests.simulator.replica import LONGEST_LAG
 
 ROOMY = ("roomy", "trial")  # No write to these namespaces may be refused or delayed.
@@ -94,6 +94,17 @@ class Checker:
             # What brings nothing to a project adds nothing, even if that is over its cap.
             if cap.enforcing and any(map(cap.cost, joining.values())):
                 self._require_room(replica, cap, after, request)
+        births = {r.key: r.obj for r in self._in_flight(replica, keys.NAMESPACES) if not r.old}
+        for cap in () if request.old else self._caps(replica, keys.PODS):
+            if cap.key == NAMESPACE_COUNT and cap.enforcing and cap.covers(request.key[1], after):
+                # A birth that brings orphans along is a move for them, which nothing blocks.
+                kin = {
+                    key: obj
+                    for key, obj in (births | after).items()
+                    if cap.covers(key[1], namespaces | {key: obj})
+                }
+                total = cap.total({}, kin)
+                self._require(total <= cap.hard, "a cap can be passed", str(cap), total)
 
     def _require_room(self, replica, cap, namespaces, request):
         position = replica.engine.state.caches[cap.kind].position
@@ -107,8 +118,30 @@ class Checker:
             for each in self._in_flight(replica, cap.kind)
             if each.obj["metadata"]["uid"] not in self._unlimited or each is request
         ]
-        total = cap.total(objects, namespaces, flying)
-        self._require(total <= cap.hard, "a cap can be passed", str(cap), total, request.key)
+        total, hard = cap.total(objects, namespaces, flying), cap.hard
+        if cap.surge:
+            hard += cap.surge * self._may_surge(replica, cap, namespaces, request)
+        self._require(total <= hard, "a cap can be passed", str(cap), total, request.key)
+        # A move may take guaranteed room, as it may pass a cap.
+        tree = replica.engine.state.ledger.tree
+        if cap.home and not tree.held and self._known(replica, keys.NAMESPACES) == namespaces:
+            others = [each for each in flying if each[1] is not request.obj]
+            taken = cap.taken(objects, namespaces, flying)
+            within = taken <= max(hard, cap.taken(objects, namespaces, others))
+            self._require(within, "a guarantee can be broken", str(cap), taken, request.key)
+
+    def _may_surge(self, replica, cap, namespaces, request):
+        """A Deployment's pod may. So may a guaranteed one, beside the surge of others."""
+        owners = request.obj["metadata"].get("ownerReferences", ())
+        above = oracle.lineage(request.key[0], namespaces)
+        return any(owner["uid"] in self._world.deployments for owner in owners) or (
+            bool(replica.engine.state.surges.known)
+            and any(
+                q["spec"].get("guaranteed")
+                for q in cap.others
+                if q["metadata"]["namespace"] in above
+            )
+        )
 
     def _require_fresh(self, replica):
         now = self._world.clock.now
@@ -127,9 +160,9 @@ class Checker:
         if any(0 < event.at > now - _STALEST - 50 for last in changes for event in last):
             return
         namespaces, before = etcd.all(keys.NAMESPACES), etcd.all(request.kind)
-        for cap in oracle.caps(etcd.all(kind).values(), now):
+        for cap in oracle.caps(etcd.all(kind).values(), request.began):
             total = cap.total(before | {request.key: request.obj}, namespaces)
-            within = total <= max(cap.hard, cap.total(before, namespaces))
+            within = total <= max(cap.hard + cap.surge, cap.total(before, namespaces))
             self._require(within or not cap.enforcing, "a cap was passed", str(cap), total)
 
     # 2. Every 403 was true of the stored objects, and a roomy cap refuses nothing.
@@ -160,6 +193,7 @@ class Checker:
                 return key[1] in oracle.lineage(parent, namespaces)
             objects = self._known(replica, keys.RESOURCE_QUOTAS)
             caps = self._caps(replica, keys.RESOURCE_QUOTAS)
+            caps += [cap for cap in self._caps(replica, keys.PODS) if cap.key == NAMESPACE_COUNT]
             return any(cap.enforcing and cap.total(objects, after) > cap.hard for cap in caps)
         if request.kind == keys.PODS:
             objects = self._etcd.as_of(keys.PODS, replica.engine.state.caches[keys.PODS].position)
@@ -168,7 +202,7 @@ class Checker:
         return any(
             cap.enforcing
             and cap.covers(key[0], namespaces)
-            and cap.total(objects, namespaces, [(key, request.obj)]) > cap.hard
+            and cap.refuses(objects, namespaces, key, request.obj)
             for cap in self._caps(replica, request.kind)
         )
 
@@ -191,18 +225,23 @@ class Checker:
                     totals = budget.used.get(limit.key, 0), budget.held.get(limit.key, 0)
                     fresh = 1000 * cap.total(etcd.all(cap.kind), namespaces)
                     self._require(totals == (fresh, 0), "a total is wrong", str(cap), totals, fresh)
+                    kept = 1000 * cap.kept(etcd.all(cap.kind), namespaces)
+                    found = limit.hard, *budget.kept_of(limit.key)[:2]
+                    self._require(found == (1000 * cap.hard, kept, kept), "room is wrong", str(cap))
 
     def fits(self, request):
         etcd = self._etcd
         namespaces, objects = etcd.all(keys.NAMESPACES), etcd.all(request.kind)
         quotas = etcd.all(HRQS if request.kind == keys.PODS else PROJECT_QUOTAS).values()
-        return all(
-            cap.total(objects | {request.key: request.obj}, namespaces) <= cap.hard
+        return not any(
+            cap.refuses(objects, namespaces, request.key, request.obj)
             for cap in oracle.caps(quotas, self._world.clock.now)
             if cap.enforcing and cap.cost(request.obj) and cap.covers(request.key[0], namespaces)
         )
 
     def calmly_answered(self, request, fits):
+        if not fits and self._world.leader.engine.state.surges.known:
+            return  # Beside a rollout that is stuck in its surge, a guaranteed pod may still fit.
         expected = 201 if fits else 403
         self._require(
             request.code == expected, "a calm verdict is wrong", request.code, request.obj

@@ -1,10 +1,13 @@
 """Counts from scratch, from manifests alone. It shares no code with the ledger."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from quotatree.core import names
 
 HRQS, PROJECT_QUOTAS = f"quotas:{names.HRQS}", f"quotas:{names.PROJECT_QUOTAS}"
+EPOCH = 1_800_000_000  # The Unix time at which a run begins.
+NAMESPACE_COUNT = "count/namespaces"
 
 
 class Cap(NamedTuple):
@@ -13,6 +16,7 @@ class Cap(NamedTuple):
     quota: dict
     key: str
     hard: int
+    others: tuple = ()  # Every quota, for their guarantees.
 
     @property
     def enforcing(self):
@@ -26,11 +30,21 @@ class Cap(NamedTuple):
     def kind(self):
         return "pods" if self.home else "resourcequotas"
 
+    @property
+    def surge(self):
+        return self.quota["spec"].get("surge", {}).get(self.key, 0)
+
+    @property
+    def selection(self):
+        return [self.quota["spec"].get(field) or None for field in ("scopes", "nodeSelector")]
+
     def cost(self, obj):
-        spec = obj["spec"]
+        spec, (scopes, pool) = obj["spec"], self.selection
         if not self.home:
             return int(spec["hard"].get(self.key, 0))
-        if self.quota["spec"].get("scopes") and not spec.get("activeDeadlineSeconds"):
+        if self.key == NAMESPACE_COUNT or (scopes and not spec.get("activeDeadlineSeconds")):
+            return 0
+        if pool and spec.get("nodeSelector", pool) != pool:
             return 0
         return (
             1 if self.key == "pods" else int(spec["containers"][0]["resources"]["requests"]["cpu"])
@@ -46,18 +60,62 @@ class Cap(NamedTuple):
     def total(self, objects, namespaces, in_flight=()):
         """An object costs the most that it does or may. `in_flight` has keys and objects."""
         members = {name for _, name in namespaces if self.covers(name, namespaces)}
+        if self.key == NAMESPACE_COUNT:
+            return 0 if self.selection[0] else len(members)
         costs = {}
         for key, obj in [*objects.items(), *in_flight]:
             if key[0] in members:
                 costs[key] = max(self.cost(obj), costs.get(key, 0))
         return sum(costs.values())
 
+    def kept(self, objects, namespaces, in_flight=()):
+        """Each guarantee keeps its unused part, or that of those further down if that is more."""
+        below = {}
+        for quota in self.others:
+            amount = quota["spec"].get("guaranteed", {}).get(self.key)
+            other = Cap(quota, self.key, amount)
+            if amount and other.enforcing and other.selection == self.selection:
+                below[other.home] = amount - other.total(objects, namespaces, in_flight)
+
+        def under(top):
+            nearest = (
+                name
+                for name in below
+                for above in [lineage(name, namespaces)[1:]]
+                if top in above and below.keys().isdisjoint(above[: above.index(top)])
+            )
+            return sum(max(below[name], under(name)) for name in nearest)
+
+        return under(self.home) if below else 0
+
+    def taken(self, *state):
+        return self.total(*state) + self.kept(*state)
+
+    def refuses(self, objects, namespaces, key, obj):
+        """Whether stored objects and guarantees leave one more object no room."""
+        after = objects, namespaces, [(key, obj)]
+        before = self.taken(objects, namespaces)
+        return self.total(*after) > self.hard or self.taken(*after) > max(self.hard, before)
+
     def __str__(self):
         return f"{self.home or 'project'}/{self.quota['metadata']['name']} {self.key}={self.hard}"
 
 
 def caps(quotas, now):
-    return [Cap(q, key, int(hard)) for q in quotas for key, hard in q["spec"]["hard"].items()]
+    quotas = tuple(quotas)
+    return [
+        Cap(quota, key, int(hard) + _raised(quota, key, now), quotas)
+        for quota in quotas
+        for key, hard in quota["spec"]["hard"].items()
+    ]
+
+
+def _raised(quota, key, now):
+    return sum(
+        each["add"].get(key, 0)
+        for each in quota["spec"].get("raises", ())
+        if datetime.fromisoformat(each["until"]).timestamp() > EPOCH + now
+    )
 
 
 def lineage(name, namespaces):

@@ -12,8 +12,8 @@ from quotatree.engine.calls import BrokenWatchError, CallError, Listed, Relayed,
 from quotatree.engine.engine import Config, Engine
 from quotatree.engine.objects import Snapshot
 from quotatree.engine.questions import NotLeading
+from tests.simulator.oracle import EPOCH
 
-EPOCH = 1_800_000_000  # The Unix time at which a run begins.
 LONGEST_LAG = 12
 
 
@@ -137,6 +137,9 @@ class Replica:
             self._reply(number, Snapshot(etcd.version, self._found(call)))
         elif isinstance(call, calls.Newest):
             self._reply(number, max((each.version for each in self._found(call)), default=0))
+        elif isinstance(call, calls.ReadUpdate):
+            deployment = self._world.deployments.get(call.replica_set)
+            self._reply(number, deployment and deployment.as_read())
         elif isinstance(call, calls.ReadLease):
             self._reply(number, etcd.lease)
         elif isinstance(call, calls.WriteLease):

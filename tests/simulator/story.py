@@ -3,10 +3,11 @@
 from unittest import mock
 
 from quotatree.core.costs import keys
+from quotatree.core.quotas.raises import write_time
 from quotatree.engine import record, recorder
 from tests.simulator.admission import Request
 from tests.simulator.checker import ROOMY, ViolationError
-from tests.simulator.oracle import HRQS, PROJECT_QUOTAS
+from tests.simulator.oracle import EPOCH, HRQS, NAMESPACE_COUNT, PROJECT_QUOTAS
 from tests.simulator.replica import LONGEST_LAG
 from tests.simulator.world import World
 
@@ -39,12 +40,13 @@ class Story:
         self._world, self._rng, self._clock, self._etcd = world, world.rng, world.clock, world.etcd
         self._stormy = True
         self._scale = self._rng.choice([8, 30, 120])  # Allowances only come with larger caps.
+        self._sharing = self._rng.random() < 0.5
 
     def tell(self):
         world, rng = self._world, self._rng
         for name, parent in _TREE.items():
             world.put_namespace(name, parent, "shop" if name == "org" else None)
-        for name in ("org", "a", "other"):
+        for name in ("org", "a", "other", *("bc" * self._sharing)):
             self._set_hrq(name)
         self._set_project_quota()
         for name in ROOMY:
@@ -54,6 +56,7 @@ class Story:
         world.start()
         tenants = [self._create] * 6 + [self._burst, self._deploy, self._grow, self._allocate] * 2
         tenants += [self._delete] * 6
+        tenants += [self._roll] * self._sharing
         changes = [self._move, self._add_namespace, self._edit_quota]
         faults = [self._policy, self._policy, self._watch_fault, self._relist, self._crash]
         faults += [self._hand_over, self._freeze, self._network_fault, self._delete_lease]
@@ -96,7 +99,18 @@ class Story:
     # What tenants do
 
     def _pod_spec(self):
-        return {"activeDeadlineSeconds": 60} if self._rng.random() < 0.2 else {}
+        spec = {"activeDeadlineSeconds": 60} if self._rng.random() < 0.2 else {}
+        return spec | self._pool(0.3)
+
+    def _pool(self, chance):
+        named = self._sharing and self._rng.random() < chance
+        return {"nodeSelector": {"pool": self._rng.choice("xy")}} if named else {}
+
+    def _roll(self):
+        if self._clock.now < _STORMY_SECONDS - 40:
+            deployment = self._world.deployment(self._namespace(), self._rng.randint(1, 3))
+            deployment.start()
+            self._clock.after(self._rng.uniform(1, 8), deployment.roll, 10)
 
     def _create(self, namespace=None):
         rng = self._rng
@@ -158,7 +172,22 @@ class Story:
         }
         hard.pop(rng.choice([None, None, "pods", "cpu"]), None)
         scopes = ["Terminating"] if rng.random() < 0.15 else []
-        self._world.put_hrq(namespace, hard, scopes=scopes, warn=rng.random() < 0.15)
+        sharing = self._sharing_fields(hard) if self._sharing else {}
+        if self._sharing and not scopes and rng.random() < 0.4:
+            hard[NAMESPACE_COUNT] = rng.randint(2, 6)
+        self._world.put_hrq(namespace, hard, scopes=scopes, warn=rng.random() < 0.15, **sharing)
+
+    def _sharing_fields(self, hard):
+        rng, key = self._rng, self._rng.choice(sorted(hard))
+        until = write_time(EPOCH + min(self._clock.now + rng.uniform(-5, 60), _STORMY_SECONDS))
+        fields = {
+            "guaranteed": {key: rng.randint(1, hard[key])},
+            "surge": dict.fromkeys(hard, rng.randint(1, 3)),
+            "raises": [{"add": {key: rng.randint(1, hard[key])}, "until": until}],
+        }
+        return {name: value for name, value in fields.items() if rng.random() < 0.6} | self._pool(
+            0.15
+        )
 
     def _set_project_quota(self):
         hard = {"cpu": self._rng.randint(4, self._scale)}

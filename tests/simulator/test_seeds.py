@@ -7,6 +7,7 @@ from quotatree.engine.cache import Cache
 from quotatree.engine.holding import Holding
 from quotatree.engine.owners import Owners
 from quotatree.engine.recorder import Recorder
+from quotatree.engine.state import State
 from tests.simulator import story
 from tests.simulator.checker import ViolationError
 
@@ -59,6 +60,17 @@ def a_hold_ends_by_the_clock_alone(patch):
     patch.setattr(Holding, "_see_all_that_landed", lambda *_: iter(()))
 
 
+def holds_do_not_count_beside_a_guarantee(patch):
+    def exceeds(growth):
+        return growth.total > growth.limit.hard or growth.exceeds_without_holds
+
+    patch.setattr(Growth, "exceeds", property(exceeds))
+
+
+def a_raise_outlives_its_time(patch):
+    patch.setattr(State, "end_raises", lambda state: setattr(state, "raises_end_at", 2e9))
+
+
 # Each comes with a seed that is known to show it. If the story changes, the next ones are tried.
 FAULTS = [
     (a_crash_loses_the_holds, 0, "a cap can be passed"),
@@ -68,6 +80,8 @@ FAULTS = [
     (a_hold_refuses, 0, "a 403 was false"),
     (an_owner_gets_three_holds, 0, "a roomy cap refused"),
     (a_hold_ends_by_the_clock_alone, 0, "a cap can be passed"),
+    (holds_do_not_count_beside_a_guarantee, 0, "a guarantee can be broken"),
+    (a_raise_outlives_its_time, 0, "a cap can be passed"),
 ]
 
 

@@ -11,6 +11,7 @@ from quotatree.engine.objects import OWN_SECRET
 from tests.simulator.admission import CONTROLLER, Admission, Request
 from tests.simulator.checker import Checker
 from tests.simulator.clock import Clock
+from tests.simulator.deployment import Deployment
 from tests.simulator.etcd import Etcd
 from tests.simulator.oracle import HRQS, PROJECT_QUOTAS
 from tests.simulator.replica import Replica
@@ -23,6 +24,7 @@ class World:
         self.etcd = Etcd(self.clock)
         self.checker, self.admission = Checker(self), Admission(self)
         self.replicas, self.by_address = [], {}
+        self.deployments = {}  # By the uid of each of their ReplicaSets.
         self.codes, self.lease_writes = Counter(), 0
         self.may_be_blind = False  # The Lease was deleted, or its record was too small.
         self.log = deque(maxlen=4000)
@@ -105,6 +107,9 @@ class World:
         while any(request.code is None for request in requests):
             self.clock.run(0.01)
         return Counter(request.code for request in requests)
+
+    def deployment(self, namespace, replicas):
+        return Deployment(self, f"deployment-{next(self._serial)}", namespace, replicas)
 
     def deploy(self, namespace, replicas, cpu=1, tries=12, **spec):
         """Act as a ReplicaSet's controller: batches of 1, 2, 4..., with a backoff on failure."""

@@ -72,3 +72,13 @@ def removing_workloads(api):
     yield
     for namespace in namespaces() - before:
         eventually(lambda namespace=namespace: empty(namespace), 0, seconds=120)
+
+
+def play_kubelet(api, namespace):
+    """Make every pod ready, and return those that exist."""
+    pods = api.list("pods", namespace)
+    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    for pod in pods:
+        if pod["status"]["phase"] == "Pending":
+            api.patch(pod | {"apiVersion": "v1", "kind": "Pod"}, {"status": ready}, "/status")
+    return pods
