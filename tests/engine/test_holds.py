@@ -45,3 +45,12 @@ def test_endless_tries_of_one_name_keep_few_holds(world, cap):
     ledger = world.leader.engine.state.ledger
     assert len(list(ledger.holds())) <= 16
     assert [budget.held for budget in ledger.budgets.values()] == [{"requests.cpu": 5000}]
+
+
+def test_a_dead_hold_gives_its_name_no_right_to_guaranteed_room(world, cap):
+    cap({"pods": 2})
+    world.admission.policies["a"] = "refuses"
+    assert world.finish(world.pod("a", name="same")) == {400: 1}
+    world.admission.policies.clear()
+    cap({}, "b", guaranteed={"pods": 2})
+    assert world.finish(world.pod("a", name="same")) == {403: 1}

@@ -13,7 +13,7 @@ from quotatree.engine.calls import Relayed
 from quotatree.engine.questions import Answer
 
 CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
-_WEBHOOK_SECONDS, _REQUEST_SECONDS = 15, 34
+_WEBHOOK_SECONDS, REQUEST_SECONDS = 15, 34
 
 
 @dataclass(eq=False)
@@ -89,7 +89,7 @@ class Admission:
     def _store(self, request):
         etcd = self._world.etcd
         taken = request.old is None and etcd.get(request.kind, request.key)
-        if self._clock.now > request.began + _REQUEST_SECONDS:
+        if self._clock.now > request.began + REQUEST_SECONDS:
             self._end(request, 504)
         elif taken or request.conflicts(etcd):
             self._end(request, 409)

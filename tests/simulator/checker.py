@@ -6,6 +6,7 @@ from quotatree.engine.cache import STALE_AFTER
 from quotatree.engine.objects import QUOTA_KINDS
 from quotatree.engine.questions import Answer
 from tests.simulator import oracle
+from tests.simulator.admission import REQUEST_SECONDS
 from tests.simulator.oracle import HRQS, NAMESPACE_COUNT, PROJECT_QUOTAS
 from tests.simulator.replica import LONGEST_LAG
 
@@ -39,7 +40,8 @@ class Checker:
         return oracle.caps(found.values(), self._world.clock.now)
 
     def _in_flight(self, replica, kind):
-        self._admitted = {r: None for r in self._admitted if r.code is None}
+        given_up = self._world.clock.now - REQUEST_SECONDS
+        self._admitted = {r: None for r in self._admitted if r.code is None and r.began >= given_up}
         own = [request for request, _ in replica.reviews.values()]
         pending = [r for r in own if self._deciding.get(r) is replica]
         return [

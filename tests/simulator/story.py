@@ -60,7 +60,7 @@ class Story:
         changes = [self._move, self._add_namespace, self._edit_quota]
         faults = [self._policy, self._policy, self._watch_fault, self._relist, self._crash]
         faults += [self._hand_over, self._freeze, self._network_fault, self._delete_lease]
-        faults += [self._ambush] * 2
+        faults += [self._ambush, self._ambush, self._edit_unseen]
         # Each run leaves some things out, so that what remains can go on undisturbed for longer.
         self._repeat(tenants, rng.choice([0.15, 0.4]))
         self._repeat([each for each in changes if rng.random() < 0.6], rng.choice([2, 10]))
@@ -229,6 +229,13 @@ class Story:
         replica.watch_faults[kind] = fault
         self._world.trace(replica.address, kind, fault)
         self._for_a_while(lambda: replica.watch_faults.pop(kind, None), self._rng.choice([30, 200]))
+
+    def _edit_unseen(self):
+        """Edit a quota behind a watch that gives no sign of life for the rest of the storm."""
+        if self._clock.now < 30 and (replica := self._victim("silences the quotas of")):
+            replica.watch_faults[HRQS] = "silent"
+            self._clock.after(_STORMY_SECONDS - self._clock.now, replica.watch_faults.clear)
+            self._set_hrq("org")
 
     def _relist(self):
         if replica := self._victim("forces a relist on"):

@@ -63,8 +63,10 @@ class Growth(NamedTuple):
         """A write within its own guarantee is checked against the cap alone."""
         key = self.limit.key
         kept = budget.kept_of(key)
-        within = self.used + self.requested - budget.used.get(key, 0) <= own.stored
-        within_holds = self.total - budget.total(key) <= own.with_holds
+        # A hold from an earlier try of this object may be older than the guarantees, so it earns
+        # the write nothing here.
+        more = self.used + self.requested - budget.used.get(key, 0)
+        within, within_holds = more <= own.stored, more <= own.with_holds
         return self._replace(
             kept=0 if within else kept.stored - own.stored,
             kept_with_holds=0 if within_holds else kept.with_holds - own.with_holds,
