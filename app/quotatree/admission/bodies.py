@@ -61,15 +61,18 @@ class Bodies:
 
 
 async def _read(request: Request, size: int) -> bytearray:
-    body = bytearray()
+    """All the room is taken at once, since a buffer that grows leaves its old copies behind."""
+    body, filled = bytearray(size), 0
     try:
         async with asyncio.timeout(_READ_SECONDS + size / _BYTES_A_SECOND):
             async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY:
+                body[filled : filled + len(chunk)] = chunk
+                filled += len(chunk)
+                if filled > MAX_BODY:
                     raise _too_large(body[:_HEAD])
     except TimeoutError:
         raise UnreadError(400, "the body did not come in time", body[:_HEAD]) from None
+    del body[filled:]
     return body
 
 
