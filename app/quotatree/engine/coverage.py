@@ -94,7 +94,8 @@ class Coverage:
 
     def _is_born_unselected(self, name: str) -> bool:
         holds = self._state.ledger.tree.held.get(name, ())
-        return any(not hold.after and not hold.value.selected for hold in holds)
+        # With no parent it is under no HRQ, and a project's label selects what that needs.
+        return any(not h.after and h.value.parent and not h.value.selected for h in holds)
 
     def _want(self, namespaces: Iterable[str]) -> None:
         before = len(self._by_name)
