@@ -8,13 +8,14 @@ from tests.support.api import at_once, codes, eventually, ok, refusal, warnings
 from tests.support.fleet import metric
 
 
-@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet", "Job"])
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet", "Job", "CronJob"])
 def test_a_workload_that_will_not_fit_is_admitted_with_a_warning(api, kind):
     _, org, a, b = api.tree({"cpu": "4", "pods": "9"})
     api.make(m.pod(requests={"cpu": "1"}), b)
     assert warnings(api.create(m.workload(kind, 3, {"cpu": "1"}), a, dry_run=True)) == []
     assert warnings(api.create(m.workload(kind, 5, {"cpu": "1"}), a))[0] == (
-        f"only 3 of 5 pods will fit: HRQ {org}/limits has cpu=3 left of 4, and each pod needs 1"
+        f"{kind} {a}/web: only 3 of 5 pods will fit: "
+        f"HRQ {org}/limits has cpu=3 left of 4, and each pod needs 1"
     )
     ok(api.delete(m.workload(kind), a))
 
@@ -66,10 +67,41 @@ def test_a_stateful_sets_claims_count(api):
     assert "only 2 of 3 pods will fit" in warnings(api.create(too_many, a, dry_run=True))[0]
 
 
+def test_all_that_controllers_will_create_counts(api, nodes, tidy):
+    quota, _, a, _ = api.tree({"pods": "2", "requests.storage": "10Gi", "memory": "1Gi"})
+    small = {"memory": "1Mi"}
+
+    def said(obj):
+        return " ".join(warnings(api.create(obj, a, dry_run=True)))
+
+    assert "only 2 of 3 pods" in said(m.workload("DaemonSet", requests=small))
+    scratch = m.with_pod(m.workload(replicas=2, requests=small), volumes=m.ephemeral("8Gi"))
+    assert "only 1 of 2 pods" in said(scratch)
+    overhead = {"handler": "vm", "overhead": {"podFixed": {"memory": "1Gi"}}}
+    runtime = api.make(m.manifest("node.k8s.io/v1", "RuntimeClass", **overhead))["metadata"]["name"]
+    assert "no pod will fit" in said(
+        m.with_pod(m.workload(requests=small), runtimeClassName=runtime)
+    )
+    api.make(m.workload(replicas=1, requests=small), a)
+    eventually(lambda: api.status(quota)["used"]["pods"], "1")
+    assert f"Deployment {a}/web: only 2 of 4 pods" in said(m.autoscaler(4, 9))
+    assert "at its autoscaler's maximum, only 2 of 9 pods" in said(m.autoscaler(1, 9))
+
+
+def test_a_move_that_overfills_a_tree(api):
+    source, _, a, _ = api.tree({"secrets": "9"})
+    _, other = api.tree({"secrets": "1"}, children=0)
+    for _ in range(2):
+        api.make(m.secret(), a)
+    api.used_becomes(source, {"secrets": "2"})
+    (said,) = warnings(api.move(a, other))
+    assert f"takes HRQ {other}/limits over its limit, to secrets=2 of 1" in said
+
+
 def test_a_quota_that_only_warns_says_would(api):
     _, _, a, _ = api.tree({"pods": "1"}, warn=True)
     (said,) = warnings(api.create(m.workload(replicas=2), a, dry_run=True))
-    assert said.startswith("only 1 of 2 pods would fit if this were enforced")
+    assert "only 1 of 2 pods would fit if this were enforced" in said
 
 
 def test_a_request_that_passes_ninety_percent(api):

@@ -2,7 +2,7 @@ import pytest
 
 from quotatree.core import names
 from quotatree.core.costs.pods import pod_charge
-from quotatree.core.forecasts import workloads
+from quotatree.core.forecasts import defaults, workloads
 from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
 from quotatree.core.quotas.reading import read_quota
 from tests.support import manifests as m
@@ -54,15 +54,15 @@ def test_the_pods_that_a_job_runs_at_once(spec, status, wanted):
 
 def test_a_stated_limit_beats_a_default_request():
     spec = m.pod(limits={"cpu": "2"})["spec"]
-    defaults = m.limit_range(defaultRequest={"cpu": "1"}, max={"memory": "1Gi"})
-    resources = workloads.defaulted_pod(spec, [defaults])["spec"]["containers"][0]["resources"]
+    ranges = m.limit_range(defaultRequest={"cpu": "1"}, max={"memory": "1Gi"})
+    resources = defaults.defaulted_pod(spec, [ranges])["spec"]["containers"][0]["resources"]
     assert resources["requests"] == resources["limits"] == {"cpu": "2", "memory": "1Gi"}
 
 
 def test_defaults_leave_the_template_alone_and_the_first_limit_range_wins():
     spec = m.pod()["spec"]
     ranges = [m.limit_range(default={"cpu": cpu, "example.com/r": cpu}) for cpu in "12"]
-    amounts = pod_charge(workloads.defaulted_pod(spec, ranges)).amounts
+    amounts = pod_charge(defaults.defaulted_pod(spec, ranges)).amounts
     assert amounts["requests.cpu"] == amounts["requests.example.com/r"] == 1000
     assert spec == m.pod()["spec"]
 
@@ -79,4 +79,4 @@ def test_only_a_statefulsets_own_ordinals_are_its_claims():
 def test_a_rolling_update_in_pods(share, pods):
     strategy = {"rollingUpdate": {"maxSurge": share, "maxUnavailable": share}}
     deployment = m.workload(replicas=10, strategy=strategy)
-    assert workloads.rolling_update("deployments.apps", deployment) == pods
+    assert workloads.rolling_update("deployments.apps", deployment, 10) == pods

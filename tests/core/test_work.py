@@ -15,6 +15,7 @@ from quotatree.core.costs import keys, pods
 from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.rules import Rules
 from quotatree.core.forecasts import workloads
+from quotatree.core.forecasts.defaults import defaulted_pod
 from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
 from quotatree.core.quotas import advice
 from quotatree.core.quotas.reading import read_quota
@@ -150,7 +151,7 @@ def advice_on_keys(rng, n):
 def defaults(rng, n):
     spec = large_pod(rng, n)["spec"]
     ranges = [m.limit_range(default=amounts(rng, 2, f"other.io/{i}-")) for i in range(n)]
-    return lambda: pods.pod_charge(workloads.defaulted_pod(spec, ranges))
+    return lambda: pods.pod_charge(defaulted_pod(spec, ranges))
 
 
 def missing_claims(rng, n):

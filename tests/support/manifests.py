@@ -83,13 +83,40 @@ def workload(kind="Deployment", replicas=1, requests=None, name="web", **spec):
         return manifest(
             "batch/v1", kind, name, spec={"parallelism": replicas, "template": template, **spec}
         )
+    if kind == "CronJob":
+        job = {"spec": workload("Job", replicas, requests, name)["spec"]}
+        schedule = {"schedule": "* * * * *", "concurrencyPolicy": "Forbid"}
+        return manifest("batch/v1", kind, name, spec={**schedule, "jobTemplate": job, **spec})
     spec = {
-        "replicas": replicas,
+        **({"replicas": replicas} if replicas is not None and kind != "DaemonSet" else {}),
         "selector": {"matchLabels": {"app": name}},
         "template": template,
         **spec,
     }
     return manifest("apps/v1", kind, name, spec=spec)
+
+
+def with_pod(workload, **fields):
+    """Add fields to the spec of a workload's pods."""
+    spec = workload["spec"].get("jobTemplate", workload)["spec"]
+    spec["template"]["spec"] |= fields
+    return workload
+
+
+def ephemeral(storage):
+    return [
+        {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim(storage)["spec"]}}}
+    ]
+
+
+def autoscaler(least, most, name="web"):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+    return manifest("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)
+
+
+def inside(namespace, obj):
+    return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
 
 
 def limit_range(**defaults):

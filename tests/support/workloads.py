@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+from quotatree.core.forecasts.workloads import KINDS
 from tests.support import manifests as m
 from tests.support.api import at_once, eventually, ok
 
@@ -61,7 +62,7 @@ def removing_workloads(api):
         return {namespace["metadata"]["name"] for namespace in api.list("namespaces")}
 
     def empty(namespace):
-        for group, plural in (("apps", "deployments"), ("apps", "replicasets"), ("batch", "jobs")):
+        for plural, _, group in (kind.partition(".") for kind in KINDS if "." in kind):
             path = f"/apis/{group}/v1/namespaces/{namespace}/{plural}"
             ok(api.http.delete(path, params={"propagationPolicy": "Background"}))
         # This may run out of time among thousands of pods, so the count decides.

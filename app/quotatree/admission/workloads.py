@@ -2,19 +2,20 @@
 
 import asyncio
 from contextlib import aclosing
+from dataclasses import replace
 
 from quotatree.admission.context import Context
 from quotatree.admission.review import MalformedError, Request, reading
-from quotatree.cluster import listing, resources
+from quotatree.cluster import listing, resources, surroundings
 from quotatree.cluster.client import Client
 from quotatree.cluster.shapes import COUNTED, MANIFEST, POD
 from quotatree.core import Json
-from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Charge
-from quotatree.core.costs.pricing import charge_of
 from quotatree.core.costs.rules import Rules
 from quotatree.core.forecasts import workloads
-from quotatree.core.forecasts.rollouts import Rollout, Room, forecast
+from quotatree.core.forecasts.children import Existing, rollout_of
+from quotatree.core.forecasts.defaults import Surroundings
+from quotatree.core.forecasts.rollouts import Room, forecast
 from quotatree.core.ledger.guarantees import kept_from
 from quotatree.engine.questions import ALLOWED, Answer, Lookup
 from quotatree.engine.state import State
@@ -30,77 +31,107 @@ class Forecasts:
         self._turns = asyncio.Semaphore(AT_ONCE)
 
     async def review(self, context: Context, request: Request) -> Answer:
-        if request.kind not in workloads.KINDS or not request.namespace:
+        if request.kind not in (*workloads.KINDS, workloads.AUTOSCALERS) or not request.namespace:
             raise MalformedError
         try:
             async with asyncio.timeout(_SECONDS):
-                await context.ask(Lookup(request.caller, request.namespace))
+                await context.ask(Lookup(request.caller, [request.namespace]))
                 state = context.state
                 over = state.ledger.budgets_over(request.namespace)
                 limited = {kind for budget in over for kind in budget.quota.kinds}
-                if any(map(state.can_count, limited & {keys.PODS, keys.VOLUME_CLAIMS})):
+                if any(map(state.can_count, limited & workloads.POD_KINDS)):
                     async with self._turns:
-                        return Answer(await self._forecast(state, request))
+                        return Answer(await self._forecast(context, request))
         except TimeoutError:
             pass
         return ALLOWED
 
-    async def _forecast(self, state: State, request: Request) -> list[str]:
-        kind, namespace = request.kind, request.namespace
+    async def _forecast(self, context: Context, request: Request) -> list[str]:
+        namespace = request.namespace
         with reading():
-            workload = request.new(MANIFEST)
-            old = request.old(MANIFEST) if request.operation == "UPDATE" else None
-            if request.sub_resource == "scale":
-                replicas = (workload.get("spec") or {}).get("replicas", 0)
-                path = resources.Resource("apps/v1", request.resource.resource).path(namespace)
-                name = workload["metadata"]["name"]
-                if (old := await listing.read_one(self._client, path, MANIFEST, name)) is None:
-                    return []
-                workload = old | {"spec": old["spec"] | {"replicas": replicas}}
-            rollout = await _rollout(self._client, kind, namespace, workload, old, state.rules)
-        return forecast(rollout, _rooms(state, namespace))
+            kind, workload, old = await self._subject(request)
+            if workload is None:
+                return []
+            template = workloads.template_of(kind, workload)["spec"]
+            around = await self._surroundings(context, namespace, workload, template)
+            existing = await self._existing(kind, namespace, workload, old, around.rules)
+            wanted, most = workloads.wanted_pods(kind, workload), None
+            if kind == workloads.DAEMON_SETS:
+                (wanted,) = await surroundings.count_nodes(self._client, [template])
+            elif kind in workloads.SCALABLE:
+                scalers = [request.new(MANIFEST)] if request.kind == workloads.AUTOSCALERS else []
+                scalers += await surroundings.every(self._client, resources.AUTOSCALERS, namespace)
+                least, most = workloads.autoscaled(kind, workload, scalers) or (wanted, None)
+                wanted = max(wanted, least)
+            rollout = rollout_of(kind, workload, wanted, existing, around)
+            rooms = _rooms(context.state, namespace)
+            warnings = forecast(rollout, rooms)
+            if most and most > wanted and not warnings:
+                widest = replace(rollout_of(kind, workload, most, existing, around), rolling=None)
+                warnings = [f"at its autoscaler's maximum, {w}" for w in forecast(widest, rooms)]
+            name = workload["metadata"].get("name", "")
+        # kubectl drops a warning whose text it has printed before.
+        return [f"{workloads.KINDS[kind]} {namespace}/{name}: {text}" for text in warnings]
 
+    async def _subject(self, request: Request) -> tuple[str, Json | None, Json | None]:
+        """Return the workload's kind, and the workload as it will be and as it is."""
+        kind, new = request.kind, request.new(MANIFEST)
+        if kind != workloads.AUTOSCALERS and request.sub_resource != "scale":
+            return kind, new, request.old(MANIFEST) if request.operation == "UPDATE" else None
+        name, change = new["metadata"]["name"], {}
+        if kind == workloads.AUTOSCALERS:
+            target = new["spec"]["scaleTargetRef"]
+            kinds = (each for each, named in workloads.SCALABLE.items() if named == target["kind"])
+            kind, name = next(kinds, ""), target["name"]
+        else:
+            change = {"replicas": (new.get("spec") or {}).get("replicas", 0)}
+        plural, _, group = kind.partition(".")
+        path = resources.Resource(f"{group}/v1".lstrip("/"), plural).path(request.namespace)
+        old = await listing.read_one(self._client, path, MANIFEST, name) if kind else None
+        return kind, old and old | {"spec": old["spec"] | change}, old
 
-async def _rollout(
-    client: Client, kind: str, namespace: str, workload: Json, old: Json | None, rules: Rules
-) -> Rollout:
-    spec, wanted = workload["spec"], workloads.wanted_pods(kind, workload)
-    limit_ranges = await listing.list_all(client, resources.LIMIT_RANGES.path(namespace), MANIFEST)
-    running: list[Charge] = []
-    claims, missing = [], []
-    if old:
-        query = {"labelSelector": workloads.pod_selector(workload)}
-        async with aclosing(
-            listing.each(client, resources.PODS.path(namespace), POD, query)
-        ) as own:
-            async for pod in own:
-                running += workloads.live_charges([pod], rules)
-    if spec.get("volumeClaimTemplates"):
-        path = resources.VOLUME_CLAIMS.path(namespace)
-        async with aclosing(listing.each(client, path, COUNTED)) as found:
-            existing = [claim["metadata"]["name"] async for claim in found]
-        missing = list(
-            workloads.missing_claims(workload["metadata"]["name"], spec, wanted, existing)
+    async def _surroundings(
+        self, context: Context, namespace: str, workload: Json, template: Json
+    ) -> Surroundings:
+        """Read only what can matter to this workload, under these quotas."""
+        client, state = self._client, context.state
+        volumes = template.get("volumes") or ()
+        claims = workload["spec"].get("volumeClaimTemplates") or any(
+            "ephemeral" in v for v in volumes
         )
-        default = workloads.default_class(
-            await listing.list_all(client, resources.STORAGE_CLASSES.path(), MANIFEST)
+        scoped = any(room.quota.scope for room in _rooms(state, namespace))
+        served = context.discovery.countable.get(surroundings.CLAIM_TEMPLATES)
+        devices = []
+        if served and template.get("resourceClaims"):
+            devices = await surroundings.every(client, served, namespace)
+        runtime = template.get("runtimeClassName")
+        return Surroundings(
+            await surroundings.every(client, resources.LIMIT_RANGES, namespace),
+            await surroundings.default_storage_class(client) if claims else None,
+            await surroundings.default_priority_class(client) if scoped else None,
+            await surroundings.runtime_classes(client, [runtime] if runtime else []),
+            {each["metadata"]["name"]: each for each in devices},
+            state.rules,
         )
-        claims = [
-            charge_of(keys.VOLUME_CLAIMS, workloads.with_class(claim, default))
-            for claim, n in missing
-            if n
-        ]
-    rolls = kind in ("deployments.apps", "statefulsets.apps")
-    return Rollout(
-        workloads.defaulted_pod(spec["template"]["spec"], limit_ranges),
-        wanted,
-        running,
-        replaces_pods=bool(rolls and old and old["spec"]["template"] != spec["template"]),
-        rolling=workloads.rolling_update(kind, workload),
-        claims=claims,
-        pods_without_claims=max((count for _, count in missing), default=0),
-        rules=rules,
-    )
+
+    async def _existing(
+        self, kind: str, namespace: str, workload: Json, old: Json | None, rules: Rules
+    ) -> Existing:
+        running: list[Charge] = []
+        claims = []
+        if old:
+            path = resources.PODS.path(namespace)
+            query = {"labelSelector": workloads.pod_selector(old, kind)}
+            async with aclosing(listing.each(self._client, path, POD, query)) as own:
+                async for pod in own:
+                    if workloads.is_pod_of(kind, old, pod):
+                        running += workloads.live_charges([pod], rules)
+        if workload["spec"].get("volumeClaimTemplates"):
+            path = resources.VOLUME_CLAIMS.path(namespace)
+            async with aclosing(listing.each(self._client, path, COUNTED)) as found:
+                claims = [claim["metadata"]["name"] async for claim in found]
+        templates = [workloads.template_of(kind, each) for each in (workload, old or workload)]
+        return Existing(old, templates[0] != templates[1], running, claims)
 
 
 def _rooms(state: State, namespace: str) -> list[Room]:

@@ -46,12 +46,21 @@ class _Labelled(TypedDict):
     metadata: _Metadata
 
 
+class _Node(_Labelled, total=False):
+    spec: Json
+
+
 class _Manifest(TypedDict, total=False):
     metadata: Required[_Metadata]
     spec: Json | None
     status: Json | None
     data: dict[str, str] | None
     webhooks: list[Json] | None
+    roleRef: Json
+    subjects: list[Json] | None
+    globalDefault: bool  # Of a PriorityClass. The next two are of a RuntimeClass.
+    overhead: Json | None
+    scheduling: Json | None
 
 
 class _Container(TypedDict, total=False):
@@ -96,6 +105,7 @@ class _Pod(TypedDict, total=False):
 Shape = msgspec.json.Decoder[Any]
 COUNTED: Shape = msgspec.json.Decoder(_Counted)
 LABELLED: Shape = msgspec.json.Decoder(_Labelled)
+NODE: Shape = msgspec.json.Decoder(_Node)
 MANIFEST: Shape = msgspec.json.Decoder(_Manifest)
 POD: Shape = msgspec.json.Decoder(_Pod)
 

@@ -5,7 +5,6 @@ from contextlib import aclosing
 from quotatree.cluster import listing, resources
 from quotatree.cluster.client import Client
 from quotatree.cluster.shapes import LABELLED, MANIFEST, POD
-from quotatree.core import Json
 from quotatree.core.forecasts import workloads
 from quotatree.core.verdicts.surge import Update
 from quotatree.engine.calls import ReadUpdate
@@ -22,7 +21,7 @@ async def read_update(client: Client, call: ReadUpdate) -> Update | None:
         async for each in sets:
             uid, annotations = each["metadata"]["uid"], each["metadata"].get("annotations") or {}
             revision = annotations.get(_REVISION, "")[:18]
-            owners[uid] = controller_of(each)
+            owners[uid] = workloads.controller_of(each)
             revisions[uid] = int(revision) if revision.isdecimal() else 0
     owner = owners.get(call.replica_set) or {}
     if owner.get("kind") != "Deployment":
@@ -36,12 +35,7 @@ async def read_update(client: Client, call: ReadUpdate) -> Update | None:
     async with aclosing(listing.each(client, resources.PODS.path(namespace), POD, query)) as found:
         async for pod in found:
             ended = (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
-            if (uid := controller_of(pod).get("uid", "")) in own and not ended:
+            if (uid := workloads.controller_of(pod).get("uid", "")) in own and not ended:
                 pods[pod["metadata"]["name"]] = uid
     wanted = workloads.wanted_pods("deployments.apps", deployment)
     return Update(namespace, owner["name"], wanted, max(own, key=revisions.__getitem__), own, pods)
-
-
-def controller_of(obj: Json) -> Json:
-    owners = obj["metadata"].get("ownerReferences") or ()
-    return next((owner for owner in owners if owner.get("controller")), {})

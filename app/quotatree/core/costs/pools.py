@@ -60,13 +60,16 @@ def allow(text: str, pool: Pool) -> bool:
     return all(labels.get(key, value) == value for key, value in selector.items()) and (
         terms is None
         or any(
-            all(key not in labels or _meets(labels[key], op, values) for key, op, values in term)
+            all(key not in labels or meets(labels[key], op, values) for key, op, values in term)
             for term in terms
         )
     )
 
 
-def _meets(label: str, operator: str, values: list[str]) -> bool:
+def meets(label: str | None, operator: str, values: list[str]) -> bool:
+    """Whether a label's value, or its absence, meets a requirement."""
+    if label is None:
+        return operator in ("NotIn", "DoesNotExist")
     if operator in ("Gt", "Lt"):
         numbers = [int(n) for n in (label, *values) if _INTEGER.fullmatch(n) and int(n) < 2**63]
         if len(numbers) != 2 or len(values) != 1:

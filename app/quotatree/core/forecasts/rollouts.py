@@ -1,12 +1,13 @@
 """How many of a workload's pods will fit."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from quotatree.core import Json
-from quotatree.core.costs import pods
+from quotatree.core.costs import keys, pods
 from quotatree.core.costs.charge import Charge
 from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.quotas.quota import Quota
@@ -26,9 +27,28 @@ class Rollout:
     running: Sequence[Charge] = ()  # The pods that it already has.
     replaces_pods: bool = False  # The template changed.
     rolling: tuple[int, int] | None = None  # maxSurge and maxUnavailable.
-    claims: Sequence[Charge] = ()  # What each pod of a StatefulSet needs besides.
-    pods_without_claims: int = 0
+    claims: Sequence[tuple[Charge, int]] = ()  # A StatefulSet's, with how many are missing.
     rules: Rules = DEFAULT_RULES
+    beside: Sequence[Charge] = ()  # The claims that come and go with each new pod.
+    beside_running: Sequence[Charge] = ()
+    later: int = 0  # A Job's pods that follow those wanted now.
+    may_surge: bool = True
+
+    def changes(self) -> list[tuple[Charge, int]]:
+        """Return each charge that comes or goes by the end, and how many times."""
+        kept = 0 if self.replaces_pods else min(self.wanted, len(self.running))
+        # Of its surplus pods, a controller may stop any, so only the smallest are counted on.
+        by_size = sorted(self.running, key=lambda pod: sum(pod.amounts.values()), reverse=True)
+        volumes = (each for each in self.beside if each.traits.kind == keys.VOLUME_CLAIMS)
+        return [
+            *((cost, self.wanted - kept) for cost in (self.cost, *self.beside)),
+            *((cost, -times) for cost, times in Counter(self.freed(by_size[kept:])).items()),
+            *((cost, self.later) for cost in (pods.ended(self.cost), *volumes)),
+            *self.claims,
+        ]
+
+    def freed(self, stopped: Sequence[Charge]) -> list[Charge]:
+        return [*stopped, *list(self.beside_running) * len(stopped)]
 
     @cached_property
     def cost(self) -> Charge:
@@ -44,47 +64,59 @@ class Fit(NamedTuple):
     reason: str
 
 
+class Slowdown(NamedTuple):
+    stalls: bool
+    message: str
+
+
 def forecast(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
     """Return warnings if the pods will not all fit, or if their rollout is short of room."""
     enforcing = [room for room in rooms if room.quota.enforcing]
-    if warnings := _shortage(rollout, enforcing) or _slow_rollout(rollout, enforcing):
+    if warnings := _shortage(rollout, enforcing):
         return warnings
+    if slowdown := slow_rollout(rollout, enforcing):
+        return [slowdown.message]
     fit = _fit(rollout, rooms)
     if fit and fit.pods < rollout.wanted:
-        return [
-            f"only {fit.pods} of {rollout.wanted} pods would fit "
-            f"if this were enforced: {fit.reason}"
-        ]
+        return [f"{_how_many(fit, rollout)} would fit if this were enforced: {fit.reason}"]
     return []
+
+
+def _how_many(fit: Fit, rollout: Rollout) -> str:
+    return f"only {fit.pods} of {rollout.wanted} pods" if fit.pods else "no pod"
 
 
 def _shortage(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
     fit = _fit(rollout, rooms)
     if fit is None or fit.pods >= rollout.wanted:
         return []
-    warnings = [f"only {fit.pods} of {rollout.wanted} pods will fit: {fit.reason}"]
+    warnings = [f"{_how_many(fit, rollout)} will fit: {fit.reason}"]
     if rollout.rolling and rollout.rolling[0] and fit.pods:
         warnings.append(f"a rolling update has no room to surge (maxSurge is {rollout.rolling[0]})")
     return warnings
 
 
-def _slow_rollout(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
+def slow_rollout(rollout: Rollout, rooms: Sequence[Room]) -> Slowdown | None:
     """Old pods go only as maxUnavailable allows. Until then the new ones need room beside them."""
-    rooms = [room._replace(quota=_with_surge(room.quota)) for room in rooms]
-    wanted, running, extra = rollout.wanted, rollout.running, _more_pods(rollout, rooms)
-    if not (extra and rollout.rolling and rollout.replaces_pods and running):
-        return []
+    if rollout.may_surge:
+        rooms = [room._replace(quota=_with_surge(room.quota)) for room in rooms]
+    wanted, running, extra = rollout.wanted, rollout.running, more_pods(rollout, rooms)
+    if not (extra and rollout.rolling and rollout.replaces_pods and running and wanted):
+        return None
     surge, unavailable = rollout.rolling
     beside = max(0, extra.pods - max(0, wanted - len(running)))
-    if beside >= surge:
-        return []
     may_stop = max(0, len(running) - (wanted - unavailable))
-    first = _more_pods(rollout, rooms, running[:may_stop]) or extra
-    effect = "it will stall" if first.pods == 0 else "it will be slower"
-    return [
-        f"the pods fit, but the rolling update has room to surge by {beside} of {surge}, "
-        f"so {effect}: {extra.reason}"
-    ]
+    first = more_pods(rollout, rooms, running[:may_stop]) or extra
+    # With none unavailable, the last new pod must fit beside the last old one.
+    last = more_pods(rollout, rooms, running[1:]) if surge and not unavailable else None
+    if last and last.pods < wanted and first.pods:
+        message = "the pods fit, but the last new one does not beside the last old one"
+        return Slowdown(True, f"{message}, so the rolling update will stall: {last.reason}")
+    if beside >= surge:
+        return None
+    effect = "it will be slower" if first.pods else "it will stall"
+    message = f"the pods fit, but the rolling update has room to surge by {beside} of {surge}"
+    return Slowdown(not first.pods, f"{message}, so {effect}: {extra.reason}")
 
 
 def _with_surge(quota: Quota) -> Quota:
@@ -95,25 +127,24 @@ def _fit(rollout: Rollout, rooms: Sequence[Room]) -> Fit | None:
     """Return how many of the pods can exist in the end, or None if any number can."""
     fits = []
     freed = rollout.running if rollout.replaces_pods else ()
-    if more := _more_pods(rollout, rooms, freed):
+    if more := more_pods(rollout, rooms, freed):
         kept = len(rollout.running) - len(freed)
         fits.append(
             Fit(kept + more.pods, more.reason + (f", beside the {kept} that exist" if kept else ""))
         )
-    if rollout.pods_without_claims and (
-        more := min(_fits(rollout.claims, rooms, ()), default=None)
-    ):
-        fits.append(Fit(rollout.wanted - rollout.pods_without_claims + more.pods, more.reason))
+    if more := min(_fits([claim for claim, _ in rollout.claims], rooms, ()), default=None):
+        without_claims = max(count for _, count in rollout.claims)
+        fits.append(Fit(rollout.wanted - without_claims + more.pods, more.reason))
     return min(fits, default=None)
 
 
-def _more_pods(rollout: Rollout, rooms: Sequence[Room], freed: Sequence[Charge] = ()) -> Fit | None:
+def more_pods(rollout: Rollout, rooms: Sequence[Room], freed: Sequence[Charge] = ()) -> Fit | None:
     """Return how many more such pods fit once the `freed` ones are gone."""
     cost, unspecified = rollout.cost, rollout.unspecified
     for quota, *_ in rooms:
         if quota.covers(cost.traits) and (missing := must_specify(quota, unspecified)):
             return Fit(0, f"{quota.label}: {missing}")
-    return min(_fits([cost], rooms, freed), default=None)
+    return min(_fits([cost, *rollout.beside], rooms, rollout.freed(freed)), default=None)
 
 
 def _fits(costs: Sequence[Charge], rooms: Sequence[Room], freed: Sequence[Charge]) -> Iterator[Fit]:

@@ -1,28 +1,45 @@
-"""The pods that a Deployment, StatefulSet, ReplicaSet or Job is going to ask for."""
+"""What the spec of a workload says of its pods."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from quotatree.core import Json
-from quotatree.core.costs import keys, pods, quantity
+from quotatree.core.costs import keys, pods
 from quotatree.core.costs.charge import Charge
-from quotatree.core.costs.pod_totals import is_pod_level, pod_total, stated
 from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 
-KINDS = ("deployments.apps", "statefulsets.apps", "replicasets.apps", "jobs.batch")
+DEPLOYMENTS, REPLICA_SETS = "deployments.apps", "replicasets.apps"
+STATEFUL_SETS, DAEMON_SETS = "statefulsets.apps", "daemonsets.apps"
+JOBS, CRON_JOBS = "jobs.batch", "cronjobs.batch"
+AUTOSCALERS = "horizontalpodautoscalers.autoscaling"
+SCALABLE = {
+    DEPLOYMENTS: "Deployment",
+    STATEFUL_SETS: "StatefulSet",
+    REPLICA_SETS: "ReplicaSet",
+    "replicationcontrollers": "ReplicationController",
+}
+KINDS = SCALABLE | {DAEMON_SETS: "DaemonSet", JOBS: "Job", CRON_JOBS: "CronJob"}
+POD_KINDS = frozenset({keys.PODS, keys.VOLUME_CLAIMS, keys.DEVICE_CLAIMS})  # What a pod can need.
 
-_CONTAINER_FIELDS = ("containers", "initContainers")
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-# Every default goes into every container. Past this many in all, only the defaults for cpu, memory
-# and ephemeral storage do, or a small LimitRange and a small template would make a huge pod.
-_MOST_DEFAULTS = 10_000
 _PERCENT_DIGITS = 18  # The API server accepts any number of digits. No rollout can use more.
 
 
+def controller_of(obj: Json) -> Json:
+    owners = obj["metadata"].get("ownerReferences") or ()
+    return next((owner for owner in owners if owner.get("controller")), {})
+
+
+def template_of(kind: str, workload: Json) -> Json:
+    spec = workload["spec"]
+    return dict((spec["jobTemplate"]["spec"] if kind == CRON_JOBS else spec)["template"])
+
+
 def wanted_pods(kind: str, workload: Json) -> int:
-    """Return how many pods the workload runs at once."""
+    """Return how many pods the workload runs at once. For a DaemonSet, the nodes decide."""
     spec, status = workload.get("spec") or {}, workload.get("status") or {}
-    if kind != "jobs.batch":
+    if kind == CRON_JOBS:
+        return 0 if spec.get("suspend") else wanted_pods(JOBS, spec["jobTemplate"])
+    if kind != JOBS:
         return _count(spec.get("replicas"))
     finished = any(
         condition.get("type") in ("Complete", "Failed") and condition.get("status") == "True"
@@ -36,30 +53,59 @@ def wanted_pods(kind: str, workload: Json) -> int:
     return max(0, min(parallel, int(spec["completions"]) - int(status.get("succeeded", 0))))
 
 
+def later_pods(kind: str, workload: Json) -> int:
+    """Return how many more pods a Job will have had, which stay as objects when they have ended."""
+    job = workload["spec"]["jobTemplate"] if kind == CRON_JOBS else workload
+    at_once = wanted_pods(kind, workload)
+    if kind not in (JOBS, CRON_JOBS) or not at_once:
+        return 0
+    done = int((job.get("status") or {}).get("succeeded", 0))
+    return max(0, int(job["spec"].get("completions") or 0) - done - at_once)
+
+
+def autoscaled(kind: str, workload: Json, autoscalers: Iterable[Json]) -> tuple[int, int] | None:
+    """Return the least and the most pods that an autoscaler will give a workload, if one will."""
+    named = SCALABLE.get(kind), workload["metadata"].get("name")
+    for spec in (autoscaler["spec"] for autoscaler in autoscalers):
+        target = spec["scaleTargetRef"]
+        # An autoscaler leaves a workload alone while that has been scaled to zero.
+        if (target.get("kind"), target.get("name")) == named and wanted_pods(kind, workload):
+            return _count(spec.get("minReplicas")), int(spec["maxReplicas"])
+    return None
+
+
 def _count(written: int | None) -> int:
     return 1 if written is None else int(written)
 
 
-def rolling_update(kind: str, workload: Json) -> tuple[int, int] | None:
-    """Return a Deployment's maxSurge and maxUnavailable in pods, if it rolls its updates."""
-    strategy = (workload.get("spec") or {}).get("strategy") or {}
-    if kind != "deployments.apps" or strategy.get("type") == "Recreate":
+def rolling_update(kind: str, workload: Json, wanted: int) -> tuple[int, int] | None:
+    """Return maxSurge and maxUnavailable in pods, if an update keeps old pods beside new ones."""
+    spec, daemon = workload.get("spec") or {}, kind == DAEMON_SETS
+    strategy = spec.get("updateStrategy" if daemon else "strategy") or {}
+    if kind not in (DEPLOYMENTS, DAEMON_SETS) or strategy.get("type") in ("Recreate", "OnDelete"):
         return None
     rolling = strategy.get("rollingUpdate") or {}
 
-    def hundredths(field: str) -> int:
-        value = rolling.get(field, "25%")
+    def hundredths(field: str, default: int) -> int:
+        value = rolling.get(field, default if daemon else "25%")
         if isinstance(value, str):
             percent = value.removesuffix("%").lstrip("0")[:_PERCENT_DIGITS]
-            return int(percent or "0") * wanted_pods(kind, workload)
+            return int(percent or "0") * wanted
         return int(value) * 100
 
-    return -(-hundredths("maxSurge") // 100), hundredths("maxUnavailable") // 100
+    surge, unavailable = hundredths("maxSurge", 0), hundredths("maxUnavailable", 1)
+    return -(-surge // 100), -(-unavailable // 100) if daemon else unavailable // 100
 
 
-def pod_selector(workload: Json) -> str:
-    """Write the workload's `spec.selector` as a query."""
+def pod_selector(workload: Json, kind: str = DEPLOYMENTS) -> str:
+    """Write a query for a stored workload's pods. A CronJob's are those of its active Jobs."""
+    if kind == CRON_JOBS:
+        active = (workload.get("status") or {}).get("active") or ()
+        uids = ",".join(job["uid"] for job in active) or "none"
+        return f"batch.kubernetes.io/controller-uid in ({uids})"
     selector = (workload.get("spec") or {}).get("selector") or {}
+    if kind == "replicationcontrollers":
+        selector = {"matchLabels": selector}
     terms = [f"{key}={value}" for key, value in (selector.get("matchLabels") or {}).items()]
     for term in selector.get("matchExpressions") or ():
         key, operator, values = term["key"], term["operator"], ",".join(term.get("values") or ())
@@ -68,60 +114,20 @@ def pod_selector(workload: Json) -> str:
     return ",".join(terms)
 
 
+def is_pod_of(kind: str, workload: Json, pod: Json) -> bool:
+    """Whether a pod that a workload selects is its own. Selectors may overlap."""
+    owner = controller_of(pod)
+    if kind == DEPLOYMENTS and owner.get("kind") == "ReplicaSet":
+        # A ReplicaSet has its Deployment's name, cut short if need be, and then a hash.
+        stem, name = owner["name"].rpartition("-")[0], workload["metadata"]["name"]
+        return bool(stem == name or (len(owner["name"]) >= 250 and name.startswith(stem)))
+    return kind == CRON_JOBS or owner.get("uid") == workload["metadata"].get("uid")
+
+
 def live_charges(found: Iterable[Json], rules: Rules = DEFAULT_RULES) -> list[Charge]:
     """Return the charges of those pods that have not ended and are not being deleted."""
     charges = (pods.pod_charge(pod, rules) for pod in found if not pods.ends_at(pod))
     return [charge for charge in charges if "pods" in charge.amounts]
-
-
-def defaulted_pod(spec: Json, limit_ranges: Iterable[Json]) -> Json:
-    """Return a pod with this spec as quotas will see it, after the API server's defaults."""
-    spec = dict(spec)
-    requests, limits = _defaults(limit_ranges)
-    if len(pods.containers(spec)) * (len(requests) + len(limits)) > _MOST_DEFAULTS:
-        requests = {name: requests[name] for name in keys.COMPUTE if name in requests}
-        limits = {name: limits[name] for name in keys.COMPUTE if name in limits}
-    if pod_limits := stated(spec, "limits"):
-        # The pod's own requests are filled in before any LimitRange applies.
-        bare = {field: _defaulted(spec, field, {}, {}) for field in _CONTAINER_FIELDS}
-        summed = pod_total(bare, {}, "requests")
-        own = {name: quantity.render(summed[name]) for name in summed if is_pod_level(name)}
-        spec["resources"] = {
-            "limits": pod_limits,
-            "requests": pod_limits | own | stated(spec, "requests"),
-        }
-    for field in _CONTAINER_FIELDS:
-        spec[field] = _defaulted(spec, field, requests, limits)
-    return {"metadata": {}, "spec": spec}
-
-
-def _defaults(limit_ranges: Iterable[Json]) -> tuple[Json, Json]:
-    """Return the default requests and limits of a container. The first LimitRange wins."""
-    requests: Json = {}
-    limits: Json = {}
-    for limit_range in reversed(list(limit_ranges)):
-        for item in reversed((limit_range.get("spec") or {}).get("limits") or ()):
-            if item.get("type") == "Container":
-                own = (item.get("max") or {}) | (item.get("default") or {})
-                limits |= own
-                requests |= (item.get("min") or {}) | own | (item.get("defaultRequest") or {})
-    return requests, limits
-
-
-def _defaulted(spec: Json, field: str, requests: Json, limits: Json) -> list[Json]:
-    """Give containers their defaults. A stated limit is also the request, unless that is stated."""
-    found = []
-    for container in spec.get(field) or ():
-        own = stated(container, "limits")
-        if not (own or requests or limits):
-            found.append(container)
-            continue
-        resources = {
-            "limits": limits | own,
-            "requests": {**requests, **own, **stated(container, "requests")},
-        }
-        found.append(container | {"resources": resources})
-    return found
 
 
 def missing_claims(
@@ -136,19 +142,3 @@ def missing_claims(
             present[stem] += ordinal == str(int(ordinal))
     for template in spec.get("volumeClaimTemplates") or ():
         yield template, wanted - present[f"{template['metadata']['name']}-{name}"]
-
-
-def default_class(storage_classes: Iterable[Json]) -> str | None:
-    marked = [
-        (metadata.get("creationTimestamp", ""), str(metadata["name"]))
-        for metadata in (storage_class["metadata"] for storage_class in storage_classes)
-        if (metadata.get("annotations") or {}).get(_DEFAULT_CLASS) == "true"
-    ]
-    return max(marked)[1] if marked else None
-
-
-def with_class(claim: Json, storage_class: str | None) -> Json:
-    """Return a claim with this storage class, unless it names one itself."""
-    if claim["spec"].get("storageClassName") is not None:
-        return claim
-    return claim | {"spec": claim["spec"] | {"storageClassName": storage_class}}
