@@ -140,6 +140,16 @@ class Replica:
         elif isinstance(call, calls.ReadUpdate):
             deployment = self._world.deployments.get(call.replica_set)
             self._reply(number, deployment and deployment.as_read())
+        elif isinstance(call, calls.ReadWaitingList):
+            self._reply(number, self._world.waiting_list)
+        elif isinstance(call, calls.WriteWaitingList):
+            self._world.waiting_list = call.text
+            self._reply(number, None)
+        elif isinstance(call, calls.ReadWorkload):
+            self._reply(number, calls.Progress(call.workload, call.workload.name, None, None))
+        elif isinstance(call, calls.Wake):
+            self._world.woken.append(call.workload.name)
+            self._reply(number, None)
         elif isinstance(call, calls.ReadLease):
             self._reply(number, etcd.lease)
         elif isinstance(call, calls.WriteLease):

@@ -24,6 +24,7 @@ class World:
         self.etcd = Etcd(self.clock)
         self.checker, self.admission = Checker(self), Admission(self)
         self.replicas, self.by_address = [], {}
+        self.waiting_list, self.woken = "", []
         self.deployments = {}  # By the uid of each of their ReplicaSets.
         self.codes, self.lease_writes = Counter(), 0
         self.may_be_blind = False  # The Lease was deleted, or its record was too small.
@@ -85,7 +86,8 @@ class World:
     def pod(self, namespace, cpu=1, name=None, owner=None, **spec):
         pod = m.pod(name or f"pod-{next(self._serial)}", {"cpu": cpu}, **spec)
         if owner:
-            pod["metadata"]["ownerReferences"] = [{"uid": owner, "controller": True}]
+            reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": owner}
+            pod["metadata"]["ownerReferences"] = [reference | {"controller": True}]
         return Request(
             keys.PODS, self._born(pod, namespace), user=CONTROLLER if owner else "tenant"
         )

@@ -19,6 +19,7 @@ class Discovery:
         self._client = client
         self.countable: dict[str, Resource] = {}  # Namespaced kinds that can be listed and watched.
         self.uncountable: set[str] = set()
+        self._by_name: dict[tuple[str, str], Resource] = {}  # By group and Kind.
         self._stale_groups: set[str] = set()
         self._documents: dict[str, tuple[str, list[Json]]] = {}  # By path: the ETag and groups.
         self._asked_at = 0.0
@@ -30,6 +31,13 @@ class Discovery:
         if kind not in self.countable and kind.partition(".")[2] in self._stale_groups:
             raise ApiError(503, "its API group is registered, but its server does not answer")
         return self.countable.get(kind)
+
+    async def find(self, api_version: str, name: str) -> Resource | None:
+        """Return where the kind in an owner reference is served, if it is namespaced."""
+        wanted = api_version.rpartition("/")[0], name
+        if wanted not in self._by_name:
+            await self.refresh()
+        return self._by_name.get(wanted)
 
     async def refresh(self) -> None:
         called_at = time.monotonic()
@@ -55,6 +63,7 @@ class Discovery:
 
     def _index(self) -> None:
         self.countable, self.uncountable, self._stale_groups = {}, set(), set()
+        self._by_name = {}
         for group in (group for _, groups in self._documents.values() for group in groups):
             name = group["metadata"].get("name", "")
             for version in group.get("versions") or ():  # The preferred version comes first.
@@ -66,5 +75,7 @@ class Discovery:
                     if resource["scope"] == "Namespaced" and {"list", "watch"} <= verbs:
                         api_version = f"{name}/{version['version']}".removeprefix("/")
                         self.countable.setdefault(kind, Resource(api_version, plural))
+                        named = name, (resource.get("responseKind") or {}).get("kind", "")
+                        self._by_name.setdefault(named, self.countable[kind])
                     else:
                         self.uncountable.add(kind)

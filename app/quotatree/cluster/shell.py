@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from quotatree.cluster import lease, requests, updates
+from quotatree.cluster import lease, requests, updates, workloads
 from quotatree.cluster.client import Client
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.informer import Informer
@@ -167,6 +167,16 @@ class Shell:
                 return await lease.write_lease(self._unqueued, self._namespace, call.lease, secret)
             case calls.ReadUpdate():
                 return await updates.read_update(self._client, call)
+            case calls.ReadWorkload():
+                return await workloads.read(self._client, self.discovery, call)
+            case calls.Wake():
+                await workloads.wake(self._client, call)
+                return None
+            case calls.ReadWaitingList():
+                return await workloads.read_list(self._client, self._namespace)
+            case calls.WriteWaitingList():
+                await workloads.write_list(self._client, self._namespace, call.text)
+                return None
             case calls.CheckRight():
                 return await requests.check_right(self._client, call)
             case calls.WriteMirrorStatus():

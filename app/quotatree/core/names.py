@@ -24,6 +24,8 @@ PARENT = "quotatree.io/parent"
 GOVERNED = "quotatree.io/governed"
 HAS_CHILDREN = "quotatree.io/has-children"
 ENFORCEMENT = "quotatree.io/enforcement"
+WOKEN = "quotatree.io/woken-at"  # The one annotation that we write on workloads.
+PRICE = "quotatree.io/price"  # A dry run of a pod with this label is an inquiry.
 DEFAULT_PROJECT_LABEL = "cpaas.io/project"
 
 ACCURATE_PARENT = "accurate.cybozu.com/parent"
@@ -35,6 +37,16 @@ SELECTING_LABELS = (PARENT, ACCURATE_PARENT, GOVERNED)
 BY_NAME_ENTRY = "named"  # How the names of the webhook entries for the rest begin.
 PROBE_REPLY = "quotatree answered its probe"
 STOPPING = ", but is stopping"  # This follows the reply, from a replica that will soon be gone.
+
+INQUIRIES = "inquiries.quotatree.io"
+ANSWER = "quotatree answers: "  # In the denial of an inquiry, JSON follows this.
+RIGHT_MISSING = "RightMissing"  # The cause in a refusal for lack of a right.
+WAITING_LIST = "quotatree-waiting"  # The ConfigMap in which the leader keeps it.
+
+LEAD_ROLE = "quotatree-lead"
+DESCENDANT_ROLE = "quotatree-descendant-admin"
+LEADS_BINDING = "quotatree-leads"
+SUBTREES = "subtrees.quotatree.io"  # No such kind exists. Verbs on it mark those two roles.
 
 MIRROR = "gke-hc-hrq"
 # ResourceQuotas that only repeat an HRQ: our mirror, and what the old controllers left behind.

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from quotatree.core import Json
 from quotatree.core.verdicts.surge import Update
-from quotatree.engine.objects import Lease, Snapshot
+from quotatree.engine.objects import Lease, Snapshot, Workload
 
 T = TypeVar("T")
 
@@ -91,6 +91,39 @@ class ReadUpdate(Call[Update | None]):
 
     namespace: str
     replica_set: str  # Its uid.
+
+
+class Progress(NamedTuple):
+    workload: Workload
+    title: str  # As its user knows it: a ReplicaSet goes by its Deployment's name.
+    wanted: int | None  # Both are None for a kind that we know nothing of.
+    missing: int | None
+
+
+@dataclass(frozen=True)
+class ReadWorkload(Call[Progress | None]):
+    """The reply is None if the workload has gone."""
+
+    namespace: str
+    workload: Workload
+
+
+@dataclass(frozen=True)
+class Wake(Call[None]):
+    """Make a workload's controller try again now."""
+
+    namespace: str
+    workload: Workload
+
+
+@dataclass(frozen=True)
+class ReadWaitingList(Call[str]):
+    pass
+
+
+@dataclass(frozen=True)
+class WriteWaitingList(Call[None]):
+    text: str
 
 
 class Right(NamedTuple):

@@ -31,6 +31,7 @@ from quotatree.engine.reviews.review import Parts
 from quotatree.engine.reviews.usage import UsageReviews
 from quotatree.engine.state import State
 from quotatree.engine.tasks import InterruptedCallError, Steps, Task, Tasks, Wait
+from quotatree.engine.waiting.waker import Waker
 
 _REVIEW_SECONDS = 14.0  # The API server waits 15.
 _READ_AGAIN_SECONDS = 0.5
@@ -45,6 +46,7 @@ class Config:
     excluded: Collection[str] = ()
     mirror: bool = True
     minor: int = DEFAULT_RULES.minor  # Of the cluster's version of Kubernetes.
+    delegation: bool = False
 
 
 class Engine:
@@ -53,7 +55,9 @@ class Engine:
     def __init__(self, config: Config, now: float, unix_time: float) -> None:
         self._tasks = tasks = Tasks(now, unix_time)
         owners = Owners(tasks)
-        self.state = state = State(tasks, config.minor, config.excluded, owners.landed)
+        self.state = state = State(
+            tasks, config.minor, config.excluded, owners.landed, config.delegation
+        )
         self.coverage = coverage = Coverage(tasks, state)
         self.holding = holding = Holding(tasks, state, owners)
         recorder = Recorder(tasks, state, holding)
@@ -70,6 +74,7 @@ class Engine:
             holding.run(),
             coverage.run(),
             state.surges.run(),
+            *Waker(tasks, state, leadership, owners).procedures(),
             upkeep.follow_the_clock(tasks, state),
             upkeep.recount_after_errors(tasks, state),
             upkeep.audit(tasks, state),
@@ -199,7 +204,8 @@ class Engine:
             case QuotaChange():
                 return (yield from self._quotas.decide(question))
             case Lookup():
-                yield from self.state.know_namespace(question.namespace)
+                for namespace in question.namespaces:
+                    yield from self.state.know_namespace(namespace)
                 if not self.state.usable:
                     raise NotDecidingError
                 return ALLOWED

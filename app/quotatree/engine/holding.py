@@ -18,7 +18,7 @@ from quotatree.core.costs.rules import DEVICE_CLASSES
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.holds import Hold, Ref
 from quotatree.engine.calls import CallError, Newest
-from quotatree.engine.objects import OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS
+from quotatree.engine.objects import BINDINGS, OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS
 from quotatree.engine.owners import Owners
 from quotatree.engine.state import State
 from quotatree.engine.tasks import Signal, Steps, Task, Tasks
@@ -136,7 +136,9 @@ class Holding:
         owners = {hold.owner for hold in ledger.holds_on(ref)}
         ledger.end_holds(ref, due_by)
         for owner in owners - {hold.owner for hold in ledger.holds_on(ref)}:
-            self._owners.lapsed(ref, owner)
+            self._owners.forget(ref, owner)
+            if owner and due_by <= self._tasks.now:
+                self._owners.note_refused(owner)
 
     def _end_reserve(self, reserve: Reserve) -> Steps[None]:
         yield from self._tasks.sleep(reserve.deadline - self._tasks.now)
@@ -146,7 +148,13 @@ class Holding:
 
     def _end_blindness(self, blindness: Blindness) -> Steps[None]:
         yield from self._tasks.sleep(blindness.deadline - self._tasks.now)
-        uncharged: Collection[str] = (*QUOTA_KINDS, OWN_SECRET, OWN_WEBHOOKS, DEVICE_CLASSES)
+        uncharged: Collection[str] = (
+            *QUOTA_KINDS,
+            OWN_SECRET,
+            OWN_WEBHOOKS,
+            DEVICE_CLASSES,
+            BINDINGS,
+        )
         for kind in [kind for kind in self._state.caches if kind not in uncharged]:
             yield from self._see_all_that_landed(kind, "")
         self.blindness = None

@@ -18,6 +18,7 @@ Key = tuple[str, str]  # Namespace and name.
 # What is watched besides the kinds that quotas count. These names stand in metrics and the Lease.
 QUOTA_KINDS = {f"quotas:{kind}": kind for kind in names.API_VERSIONS}
 OWN_SECRET, OWN_WEBHOOKS = "own:secret", "own:webhooks"
+BINDINGS = "leads:rolebindings"
 
 
 class Stored(msgspec.Struct, Generic[T], frozen=True, gc=False):
@@ -72,6 +73,29 @@ class Webhooks(NamedTuple):
 
     manifest: Json
     by_name: frozenset[str]  # The namespaces that it governs by name.
+
+
+class Workload(NamedTuple):
+    """The object for which a controller creates another."""
+
+    api_version: str
+    kind: str
+    name: str  # With no uid, this is the name of a claim, and the StatefulSet is yet to be found.
+    uid: str
+
+
+class Subject(NamedTuple):
+    kind: str
+    name: str
+    namespace: str
+
+
+class Binding(NamedTuple):
+    """A RoleBinding."""
+
+    role: str  # The name of its ClusterRole, or "" for a Role.
+    subjects: frozenset[Subject]
+    owners: tuple[str, ...]
 
 
 class Lease(NamedTuple):

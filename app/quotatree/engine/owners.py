@@ -16,6 +16,7 @@ from quotatree.engine.tasks import Steps, Tasks
 
 # A controller sends its next batch as soon as its last is stored, at 20 requests a second or more.
 _TRUSTED_SECONDS = 5.0
+_MOST_REFUSED = 10_000  # These take about 2 MiB.
 
 
 class Owners:
@@ -23,6 +24,7 @@ class Owners:
         self._tasks = tasks
         self._unproven: dict[str, dict[Ref, None]] = {}  # Each owner's holds, oldest first.
         self._trusted: OrderedDict[str, float] = OrderedDict()  # Until when, soonest first.
+        self._refused: dict[str, None] = {}  # Their last hold ended with nothing stored.
 
     def held(self, ref: Ref, hold: Hold[Any]) -> None:
         if hold.owner:
@@ -32,7 +34,17 @@ class Owners:
         if hold.owner:
             self._trust(hold.owner, ref)
 
-    def lapsed(self, ref: Ref, owner: str) -> None:
+    def doubts(self, owner: str) -> bool:
+        """Whether something else may be refusing what we admit for this owner."""
+        trusted = self._trusted.get(owner, -math.inf) > self._tasks.now
+        return owner in self._refused or (owner in self._unproven and not trusted)
+
+    def note_refused(self, owner: str) -> None:
+        self._refused[owner] = None
+        if len(self._refused) > _MOST_REFUSED:
+            del self._refused[next(iter(self._refused))]
+
+    def forget(self, ref: Ref, owner: str) -> None:
         unproven = self._unproven.get(owner, {})
         unproven.pop(ref, None)
         if not unproven:
@@ -61,7 +73,8 @@ class Owners:
 
     def _trust(self, owner: str, proof: Ref) -> None:
         now, trusted = self._tasks.now, self._trusted
-        self.lapsed(proof, owner)
+        self.forget(proof, owner)
+        self._refused.pop(owner, None)
         trusted[owner] = now + _TRUSTED_SECONDS
         trusted.move_to_end(owner)
         while next(iter(trusted.values())) < now:

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quotatree.core import Json
+from quotatree.core import Json, names
 from quotatree.core.costs.devices import Generated
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.quotas.quota import Quota
 from quotatree.core.verdicts.verdict import Write
 from quotatree.engine.calls import Relayed
+from quotatree.engine.objects import Workload
 
 # client-go asks again ten times. With our own wait each time, those outlast a hold and a recount.
 _RETRY_AFTER_SECONDS = 4
+_ANSWERED = "Answered"
 
 
 class Caller(NamedTuple):
@@ -45,6 +47,7 @@ class Usage:
     # A server-side apply that loses a race to create goes on as an update.
     may_be_apply: bool = False
     generated: Generated | None = None  # Set on a claim that says it was generated for a pod.
+    workload: Workload | None = None
 
     @property
     def rolls(self) -> bool:
@@ -76,10 +79,10 @@ class QuotaChange:
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """Always allowed, by a leader that knows this namespace. Advice is then read off its ledger."""
+    """Always allowed, by a leader that knows these namespaces. Advice comes from its ledger."""
 
     caller: Caller
-    namespace: str
+    namespaces: Sequence[str]
 
 
 Question = Usage | NamespaceChange | QuotaChange | Lookup
@@ -94,6 +97,8 @@ class Answer:
     def verdict(self) -> str:
         if self.status is None:
             return "warned" if self.warnings else "allowed"
+        if self.status["reason"] == _ANSWERED:
+            return "answered"
         return "delayed" if self.status["code"] == 429 else "denied"
 
 
@@ -122,6 +127,11 @@ def delay(caller: Caller, message: str) -> Answer:
     """Say that only holds are in the way. A controller has a backoff, and must not be kept."""
     retry = None if caller.is_controller else {"retryAfterSeconds": _RETRY_AFTER_SECONDS}
     return refuse(message, 429, "TooManyRequests", retry)
+
+
+def answered(document: str) -> Answer:
+    """An inquiry is denied, so that nothing is stored and the caller gets our words."""
+    return refuse(names.ANSWER + document, 400, _ANSWERED)
 
 
 def unavailable(message: str) -> Answer:

@@ -7,7 +7,7 @@ nodes: a successor counts them from when it read the record.
 import base64
 import zlib
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -19,6 +19,7 @@ from quotatree.core.ledger.placement import Placement
 MAX_CHARACTERS = 32 * 2**10  # The Lease is written every second, and a standby reads it oftener.
 _MAX_UNPACKED = 16 * 2**20
 
+T = TypeVar("T")
 _Amounts = dict[str, Annotated[int, msgspec.Meta(ge=0)]]
 
 
@@ -60,10 +61,7 @@ class Record(msgspec.Struct, omit_defaults=True):
 
 def unpack(text: str) -> Record | None:
     """Return None if the text is no record."""
-    try:
-        document = zlib.decompressobj().decompress(base64.b64decode(text), _MAX_UNPACKED)
-        record = msgspec.json.decode(document, type=Record)
-    except (ValueError, zlib.error, RecursionError):
+    if (record := decode(text, Record)) is None:
         return None
     whole = all(
         held.placement if held.ref.kind == "namespaces" else held.traits for held in record.holds
@@ -77,7 +75,7 @@ def pack(record: Record, root_of: Callable[[str], str]) -> str:
     First a tree's holds are folded into sums. If that is not enough, it is only named as blind.
     Either way a successor keeps at least the room that the full record would have had it keep.
     """
-    while len(text := _encode(record)) > MAX_CHARACTERS:
+    while len(text := encode(record)) > MAX_CHARACTERS:
         if record.surging:
             record = msgspec.structs.replace(record, surging=[])
             continue
@@ -92,8 +90,16 @@ def pack(record: Record, root_of: Callable[[str], str]) -> str:
     return text
 
 
-def _encode(record: Record) -> str:
-    return base64.b64encode(zlib.compress(msgspec.json.encode(record), 1)).decode()
+def encode(document: object) -> str:
+    return base64.b64encode(zlib.compress(msgspec.json.encode(document), 1)).decode()
+
+
+def decode(text: str, shape: type[T]) -> T | None:
+    try:
+        document = zlib.decompressobj().decompress(base64.b64decode(text), _MAX_UNPACKED)
+        return msgspec.json.decode(document, type=shape)
+    except (ValueError, zlib.error, RecursionError):
+        return None
 
 
 def _heaviest_trees(record: Record, root_of: Callable[[str], str]) -> set[str]:

@@ -17,9 +17,18 @@ from quotatree.engine import claims, stores
 from quotatree.engine.cache import Cache, Store
 from quotatree.engine.calls import Read, Served
 from quotatree.engine.effects import Changed, Log
-from quotatree.engine.objects import OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS, Snapshot, Webhooks
+from quotatree.engine.leads import Leads
+from quotatree.engine.objects import (
+    BINDINGS,
+    OWN_SECRET,
+    OWN_WEBHOOKS,
+    QUOTA_KINDS,
+    Snapshot,
+    Webhooks,
+)
 from quotatree.engine.surges import Surges
 from quotatree.engine.tasks import Signal, Steps, Task, Tasks
+from quotatree.engine.waiting.waiters import Waiters
 
 _LISTED_ONE_BY_ONE = 20  # For more namespaces than this, one list of the whole cluster is cheaper.
 _FED_AT_ONCE = 50  # Namespaces whose ResourceQuotas are taken in one step.
@@ -32,6 +41,7 @@ class State:
         minor: int,
         excluded: Collection[str],
         on_landed: Callable[[Ref, Hold[Any]], None],
+        delegation: bool,
     ) -> None:
         self._tasks = tasks
         self._changed = Changed()
@@ -47,6 +57,8 @@ class State:
         self.rules = Rules(minor)  # Whoever parses an object prices it by these.
         self.discounts = claims.Discounts(ledger)
         self.surges = Surges(tasks, ledger)
+        self.waiters = Waiters(tasks, ledger)
+        self.leads = Leads(ledger.tree, lambda name: self._changed.labels.add(name))
         self.raises_end_at = math.inf  # No raise ends before this Unix time.
         self._device_classes = stores.DeviceClasses(lambda: self.set_version(self.rules.minor))
         self.caches: dict[str, Cache] = {}
@@ -58,6 +70,8 @@ class State:
             self._watch(keys.RESOURCE_QUOTAS, self.natives),
             *(self._watch(n, stores.Quotas(k, self._set_quota)) for n, k in QUOTA_KINDS.items()),
         ]
+        if delegation:
+            self._structure.append(self._watch(BINDINGS, self.leads))
         self._own = [self._watch(OWN_SECRET, self.secret), self._watch(OWN_WEBHOOKS, self.webhooks)]
         self.set_version(minor)
 
@@ -197,6 +211,7 @@ class State:
         if quota_id.namespace:
             self._changed.labels.add(quota_id.namespace)
             self._changed.mirrors.add(quota_id.namespace)
+            self.ledger.touch_projects_under(quota_id.namespace)
         self._count_limits(quota, +1)
         self._count_limits(old, -1)
         if quota:

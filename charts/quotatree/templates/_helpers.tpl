@@ -54,3 +54,26 @@ Kubernetes would add them with 300 s. It takes up to 55 s to taint a node, and a
 {{- end }}
 {{- toYaml $all }}
 {{- end }}
+
+{{/* A binding that denies, and the head of its policy. It ends in the policy's spec, to add to. */}}
+{{- define "quotatree.policy" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "quotatree.clusterMetadata" . }}
+spec:
+  policyName: {{ index . 1 }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "quotatree.clusterMetadata" . }}
+spec:
+  failurePolicy: Fail
+{{- end }}
+
+{{/* Narrows a policy to the service's own requests. */}}
+{{- define "quotatree.byTheService" -}}
+matchConditions:
+  - name: by-the-service
+    expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:quotatree'
+{{- end }}

@@ -64,6 +64,9 @@ state:
 summary:
   description: The fullest keys, for kubectl get.
   type: string
+waiting:
+  description: How many workloads this quota keeps waiting, or would if it were enforced.
+  type: integer
 namespaceCount:
   description: How many namespaces the quota covers.
   type: integer

@@ -24,6 +24,7 @@ spec:
         - {name: State, type: string, jsonPath: .status.state}
         - {name: Namespaces, type: integer, jsonPath: .status.namespaceCount}
         - {name: Used, type: string, jsonPath: .status.summary}
+        - {name: Waiting, type: integer, priority: 1, jsonPath: .status.waiting}
         - {name: Reason, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:

@@ -7,11 +7,7 @@ value: 1000000000
 ---
 # Any pod may name any class, and a tenant's pod in this one could preempt every other tenant's.
 # The API server checks this policy by itself, so it holds while the service is down.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-{{ include "quotatree.clusterMetadata" (list . "quotatree-priority") }}
-spec:
-  failurePolicy: Fail
+{{ include "quotatree.policy" (list . "quotatree-priority") }}
   matchConstraints:
     namespaceSelector:
       matchExpressions:
@@ -25,11 +21,4 @@ spec:
     - expression: "!has(object.spec.priorityClassName) || object.spec.priorityClassName != 'quotatree'"
       message: the PriorityClass "quotatree" is only for quotatree's own pods
       reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-{{ include "quotatree.clusterMetadata" (list . "quotatree-priority") }}
-spec:
-  policyName: quotatree-priority
-  validationActions: [Deny]
 {{- end }}

@@ -40,10 +40,14 @@ def summary(breach: Breach) -> str:
     return said
 
 
-def warnings(verdict: Verdict) -> Iterator[str]:
+def warnings(ref: Ref, verdict: Verdict) -> Iterator[str]:
     """Tell of the warn-only quotas that an admitted write breaches, and of limits past 90%."""
     for breach in verdict.breaches:
-        yield f"{breach.budget.quota.label} only warns, but would refuse this: {summary(breach)}"
+        # kubectl drops a warning whose text it has printed before.
+        yield (
+            f"{ref.kind} {json.dumps(ref.name)}: {breach.budget.quota.label} only warns, "
+            f"but would refuse this: {summary(breach)}"
+        )
     for budget, growth in verdict.fitting:
         limit, total = growth.limit, growth.total
         if total * 10 > limit.hard * 9 and not any(b.budget is budget for b in verdict.breaches):

@@ -12,6 +12,7 @@ from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.ledger.holds import HOLD_SECONDS
 from quotatree.core.quotas.mirror import mirrored_limits
+from quotatree.core.quotas.quota import Quota
 from quotatree.core.verdicts.native import NativeQuota, may_fill, native_refusal
 from quotatree.core.verdicts.verdict import Write
 from quotatree.engine.calls import CallError, Read, WriteMirrorStatus
@@ -58,7 +59,7 @@ class NativeCheck:
         self._review, self._write, self._charges, self._mirror = review, write, charges, mirror
         self._namespace = write.ref.namespace
         self._confirmed = self._repaired = False
-        self.refusal: str | None = None
+        self.refusal: tuple[Quota, str] | None = None
 
     def took_a_step(self, own: Collection[NativeQuota], *, binding: bool) -> Steps[bool]:
         """Return False, without waiting, once there is nothing more to find out or put right.
@@ -72,8 +73,10 @@ class NativeCheck:
             if refusing or any(may_fill(ledger, native, write) for native in theirs):
                 if refusing or not (yield from self._wait_for_young_holds()):
                     live = yield from self._read()
-                    found = (native_refusal(n, write) for _, n in live if not n.derived)
-                    self.refusal = next(filter(None, found), None)
+                    found = (
+                        (n.enforced, native_refusal(n, write)) for _, n in live if not n.derived
+                    )
+                    self.refusal = next(((quota, why) for quota, why in found if why), None)
                     # Rivals that were admitted during the read have not been charged yet.
                     self._confirmed = not (yield from self._wait_for_young_holds(self.refusal))
                 return True

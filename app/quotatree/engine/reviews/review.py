@@ -75,7 +75,7 @@ class Review:
 
     def allowed(self, ref: Ref, verdict: Verdict) -> Answer:
         self._count(ref, verdict.breaches)
-        return Answer(list(messages.warnings(verdict)))
+        return Answer(list(messages.warnings(ref, verdict)))
 
     def refused(self, ref: Ref, breaches: Sequence[Breach]) -> Answer:
         self._count(ref, breaches)

@@ -3,7 +3,8 @@
 from quotatree.core.costs import keys
 from quotatree.core.quotas.quota import Quota
 from quotatree.core.verdicts import surge
-from quotatree.core.verdicts.verdict import Verdict, Write, judge
+from quotatree.core.verdicts.messages import summary
+from quotatree.core.verdicts.verdict import Breach, Verdict, Write, judge
 from quotatree.engine.calls import Served
 from quotatree.engine.questions import ALLOWED, Answer, Usage, delay, refuse, unavailable
 from quotatree.engine.reviews import duplicates
@@ -12,6 +13,7 @@ from quotatree.engine.reviews.review import RECOUNTING, Parts, Review
 from quotatree.engine.state import State
 from quotatree.engine.surges import Updates
 from quotatree.engine.tasks import Steps
+from quotatree.engine.waiting.waiters import Outcome
 
 _LOADING_SECONDS = 8.0  # With the rest of a review, this stays inside the webhook's timeout.
 _FAILING_SECONDS = 1.0  # This is one more try of a kind whose list fails.
@@ -79,26 +81,33 @@ class UsageReviews:
             if verdict.breaches and (obstacles := verdict.obstacles):
                 refusals = verdict.refusals
                 if refusals and state.is_coherent(ref.kind):
+                    self._note_waiting(question, "refused", refusals[0], updates)
                     return review.refused(ref, refusals)
                 if (yield from review.wait_for_holds()):
                     continue
+                self._note_waiting(question, "delayed", obstacles[0], updates)
                 return review.delayed(ref, obstacles, RECOUNTING if refusals else "")
             if answer := review.unknown_room(ref, verdict) or self._unknown_join(review, question):
                 if (yield from review.wait_for_holds()):
                     continue
+                if quotas:
+                    state.waiters.note(question, "delayed", quotas[0], RECOUNTING)
                 return answer
             if not question.caller.dry_run and (crowded := parts.owners.crowds(write, verdict)):
                 if not looked_for_proof:
                     looked_for_proof = True
                     yield from parts.owners.look_for_proof(write.owner)
                 elif not (yield from review.wait_for_holds()):
+                    state.waiters.note(question, "delayed", crowded.budget.quota, _UNPROVEN)
                     return review.delayed(ref, [crowded], _UNPROVEN)
                 continue
             if counted and (own := state.natives.of(ref.namespace)):
                 natives = natives or NativeCheck(review, write, self._charges(), self._mirror)
                 if (yield from natives.took_a_step(own, binding=binding)):
                     if natives.refusal:
-                        return refuse(natives.refusal)
+                        quota, message = natives.refusal
+                        state.waiters.note(question, "refused", quota, message.partition(";")[0])
+                        return refuse(message)
                     continue
             break
         cache = state.caches.get(ref.kind)
@@ -111,7 +120,18 @@ class UsageReviews:
                     state.surges.note([(ref.namespace, updates.own.newest)])
             recorded = bool(quotas) or ref.kind == keys.RESOURCE_QUOTAS
             yield from review.hold(ref, write.hold(review.tasks.now), recorded=recorded)
+        if verdict.breaches:
+            self._note_waiting(question, "warned", verdict.breaches[0], updates)
+        elif question.workload and not question.caller.dry_run:
+            state.waiters.admitted(write)
         return review.allowed(ref, verdict)
+
+    def _note_waiting(
+        self, question: Usage, outcome: Outcome, breach: Breach, updates: Updates | None
+    ) -> None:
+        if question.workload:
+            quota, rolls = breach.budget.quota, bool(updates and updates.own)
+            self._parts.state.waiters.note(question, outcome, quota, summary(breach), rolls=rolls)
 
     def _charges(self) -> MirrorCharges:
         if self.mirror_charges.term != self._parts.leadership.term:

@@ -1,0 +1,81 @@
+"""Who is woken, and in which order, in virtual time."""
+
+import pytest
+
+from quotatree.core.costs import keys
+from quotatree.engine.waiting.waiters import MOST_IN_A_NAMESPACE
+
+
+@pytest.fixture
+def full(world, cap):
+    cap({"cpu": 4})
+    assert world.finish(*(world.pod("a", name=f"filler-{n}") for n in range(4))) == {201: 4}
+    world.clock.run(1)
+
+
+def refuse(world, owner, namespace="a", cpu=1):
+    assert world.finish(world.pod(namespace, cpu, owner=owner)) == {403: 1}
+    world.clock.run(0.1)
+
+
+def free(world, *numbers):
+    for number in numbers:
+        world.etcd.delete(keys.PODS, ("a", f"filler-{number}"))
+    world.clock.run(1)
+
+
+def listed(world):
+    return [waiter.workload.name for waiter in world.leader.engine.state.waiters]
+
+
+def test_the_guaranteed_go_first_then_the_oldest_and_only_as_many_as_fit(world, cap, full):
+    cap({}, "b", guaranteed={"cpu": 1})
+    refuse(world, "large", cpu=3), refuse(world, "old"), refuse(world, "young")
+    refuse(world, "guaranteed", "b")
+    assert world.woken == []
+    free(world, 0)
+    assert world.woken == ["guaranteed"]
+    assert world.finish(world.pod("b", owner="guaranteed")) == {201: 1}
+    free(world, 1)
+    assert world.woken == ["guaranteed", "old"]
+    assert listed(world) == ["large", "old", "young"]
+
+
+def test_one_that_never_comes_back_is_woken_once_and_gives_way(world, full):
+    refuse(world, "silent"), refuse(world, "next")
+    free(world, 0)
+    world.clock.run(60)
+    assert world.woken == ["silent", "next"]
+
+
+def test_one_that_another_webhook_refuses_is_not_woken(world, cap):
+    cap({"cpu": 4})
+    world.admission.policies["a"] = "refuses"
+    world.deploy("a", 1, cpu=3, tries=8)
+    world.clock.run(30)
+    assert len(listed(world)) == 1
+    world.clock.run(60)
+    world.kill(world.leader)
+    world.clock.run(60)
+    assert world.woken == []
+
+
+@pytest.mark.parametrize("end", ["kill", "stop"])
+def test_a_successor_wakes_them(world, full, end):
+    refuse(world, "waiting")
+    world.clock.run(3)
+    getattr(world, end)(world.leader)
+    world.clock.run(60)
+    free(world, 0)
+    assert world.woken == ["waiting"]
+
+
+def test_the_list_and_the_rate_are_bounded(world, cap):
+    cap({"cpu": 0})
+    world.finish(*(world.pod("a", owner=f"owner-{n}") for n in range(150)))
+    refuse(world, "neighbour", "b")
+    assert len(listed(world)) == MOST_IN_A_NAMESPACE + 1
+    cap({"cpu": 1000})
+    assert 0 < len(world.woken) <= 20
+    world.clock.run(10)
+    assert len(world.woken) == MOST_IN_A_NAMESPACE + 1
