@@ -11,8 +11,7 @@ from prometheus_client import CollectorRegistry
 
 from quotatree.admission.app import Webhook
 from quotatree.admission.bodies import MAX_BODY
-from quotatree.admission.forwarding import FORWARDED, NOT_THE_LEADER
-from quotatree.admission.workloads import Forecasts
+from quotatree.admission.forwarding import FORWARDED, NOT_THE_LEADER, Drift
 from quotatree.core import names
 from quotatree.engine.calls import Relayed
 from quotatree.engine.engine import Config, Engine
@@ -39,9 +38,7 @@ class Front:
         self.engine, self.discovery = Engine(Config("one", "one"), 0, 0), None
         self.outcome, self.asked, self.errors, self.failed_calls = ALLOWED, [], [], 0
         self.registry, forwarder = CollectorRegistry(), SimpleNamespace(forward=print)
-        webhook = Webhook(
-            self, forwarder, Forecasts(None), self, Settings(**settings), self.registry
-        )
+        webhook = Webhook(self, forwarder, {}, self, Settings(**settings), self.registry)
         transport = httpx.ASGITransport(webhook.app)
         self.http = httpx.AsyncClient(transport=transport, base_url="https://front")
 
@@ -154,3 +151,9 @@ async def test_what_is_no_review_fails_and_has_the_key_changed(front):
 async def test_the_probe_is_answered_without_the_engine(front):
     response = await front.answer(path="/validate/probe/key")
     assert (response["status"]["message"], front.asked) == (names.PROBE_REPLY, [])
+
+
+async def test_a_standby_rations_the_connections_that_it_closes():
+    drift = Drift()
+    assert sum(drift.closes(1000) for _ in range(500)) == 100
+    assert sum(drift.closes(1001) for _ in range(500)) == 2

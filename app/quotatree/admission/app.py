@@ -18,9 +18,8 @@ from starlette.requests import ClientDisconnect
 from quotatree.admission import namespaces, quotas, resourcequotas, review, usage
 from quotatree.admission.bodies import Bodies, UnreadError
 from quotatree.admission.context import Context
-from quotatree.admission.forwarding import FORWARDED, NOT_THE_LEADER, Forwarder
+from quotatree.admission.forwarding import FORWARDED, NOT_THE_LEADER, Drift, Forwarder
 from quotatree.admission.hangups import unless_hung_up
-from quotatree.admission.workloads import Forecasts
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.shell import Shell
 from quotatree.core import names
@@ -48,8 +47,8 @@ _VERDICTS: dict[str, Endpoint] = {
     "resourcequotas": resourcequotas.review,
     "namespaces": namespaces.review,
 }
-_ADVICE = "workloads"
-ENDPOINTS = (*_VERDICTS, _ADVICE)
+_ADVICE = ("workloads", "inquiries")  # The API server goes on without these if they fail.
+ENDPOINTS = (*_VERDICTS, *_ADVICE)
 
 _BUCKETS = (5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 5)
 _CLOSE = {"connection": "close"}
@@ -72,20 +71,21 @@ class Webhook:
         self,
         shell: Shell,
         forwarder: Forwarder,
-        forecasts: Forecasts,
+        advisers: dict[str, Endpoint],
         keys: PathKeys,
         settings: Settings,
         registry: CollectorRegistry,
     ) -> None:
         self._shell, self._forwarder, self._keys, self._settings = shell, forwarder, keys, settings
-        self._endpoints = _VERDICTS | {_ADVICE: forecasts.review}
+        self._endpoints = _VERDICTS | advisers
+        self._drift = Drift()
         # Advice has memory of its own, so that it never keeps a verdict waiting.
         self._bodies, self._advice_bodies = Bodies(), Bodies()
         decisions = Counter(DECISIONS.name, DECISIONS.help, DECISIONS.labels, registry=registry)
         self._decisions = {
             (endpoint, verdict): decisions.labels(endpoint, verdict)
             for endpoint in ENDPOINTS
-            for verdict in ("allowed", "warned", "delayed", "denied", "failed")
+            for verdict in ("allowed", "warned", "delayed", "denied", "answered", "failed")
         }
         timing = DECISION_SECONDS
         seconds = Histogram(
@@ -104,7 +104,7 @@ class Webhook:
         known = endpoint in self._endpoints or endpoint == "probe"
         if not known or (self._settings.path_key and not self._keys.accepts(key)):
             return Response("Not Found", 404, _CLOSE)
-        bodies = self._advice_bodies if endpoint == _ADVICE else self._bodies
+        bodies = self._advice_bodies if endpoint in _ADVICE else self._bodies
         try:
             async with bodies.read(http) as body:
                 try:
@@ -129,14 +129,14 @@ class Webhook:
             case Answer():
                 self._decisions[endpoint, outcome.verdict].inc()
                 self._seconds[endpoint].observe(time.perf_counter() - started)
-                if outcome.status:
+                if outcome.status and outcome.verdict != "answered":
                     fields = {"kind": request.kind, "namespace": request.namespace}
                     how = {"code": outcome.status["code"], "dry_run": request.dry_run}
                     log.info(outcome.verdict, extra={**fields, "endpoint": endpoint, **how})
                 return _response(outcome, request.uid)
             case Relayed():
-                # Closing makes the API server's pool of connections drift to the leader.
-                return Response(outcome.body, outcome.code, _CLOSE, _JSON)
+                headers = _CLOSE if self._drift.closes(time.monotonic()) else None
+                return Response(outcome.body, outcome.code, headers, _JSON)
             case NotLeading():
                 return Response(status_code=NOT_THE_LEADER)
             case Undecided():
@@ -162,7 +162,7 @@ class Webhook:
         context = Context(ask, shell.engine.state, shell.discovery, self._settings.project_label)
         try:
             answer = self._endpoints[endpoint](context, request)
-            return await (unless_hung_up(http, answer) if endpoint == _ADVICE else answer)
+            return await (unless_hung_up(http, answer) if endpoint in _ADVICE else answer)
         except _NotDecidedHereError as error:
             return error.outcome
         except ApiError as error:
@@ -175,11 +175,11 @@ class Webhook:
 
     def _is_skipped_on_failure(self, endpoint: str) -> bool:
         """Whether the API server lets a request through, and prints nothing, if its call fails."""
-        return endpoint == _ADVICE or self._settings.failure_policy == "Ignore"
+        return endpoint in _ADVICE or self._settings.failure_policy == "Ignore"
 
     def _turn_away(self, endpoint: str, error: UnreadError) -> Response:
         uid = review.uid_in(error.head)
-        if uid is None or endpoint == _ADVICE:
+        if uid is None or endpoint in _ADVICE:
             return self._fail(endpoint, error.code, str(error))
         retry = {"retryAfterSeconds": 1} if error.code == 429 else None
         reason = "TooManyRequests" if retry else "BadRequest"

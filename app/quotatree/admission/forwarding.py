@@ -14,6 +14,25 @@ log = logging.getLogger(__name__)
 
 FORWARDED = "x-quotatree-forwarded"
 NOT_THE_LEADER = 421
+# An API server keeps 25 idle connections, and each new one may lead to the standby again.
+_CLOSES_AT_ONCE, _CLOSES_A_SECOND = 100.0, 2.0
+
+
+class Drift:
+    """A standby closes connections, so that the API server's pool drifts to the leader.
+
+    An API server that picks a replica for each request never drifts, and would pay a handshake each
+    time. So closing is rationed.
+    """
+
+    def __init__(self) -> None:
+        self._left, self._at = _CLOSES_AT_ONCE, 0.0
+
+    def closes(self, now: float) -> bool:
+        self._left = min(_CLOSES_AT_ONCE, self._left + (now - self._at) * _CLOSES_A_SECOND)
+        self._at, closing = now, self._left >= 1
+        self._left -= closing
+        return closing
 
 
 class Forwarder:

@@ -23,7 +23,7 @@ async def review(context: Context, request: Request) -> Answer:
             old = request.old(MANIFEST)
             ref = Ref(keys.RESOURCE_QUOTAS, request.namespace, old["metadata"]["name"])
             allocation = charge_of(keys.RESOURCE_QUOTAS, old)
-        await context.ask(Lookup(request.caller, request.namespace))
+        await context.ask(Lookup(request.caller, [request.namespace]))
         return Answer(list(_newly_unbounded(context.state, ref, allocation, None)))
     question = usage.read_question(request)
     write = question.write
@@ -58,9 +58,10 @@ def _below_use(new: Json, old: Json) -> Iterator[str]:
 def _newly_unbounded(state: State, ref: Ref, old: Charge, new: Charge | None) -> Iterator[str]:
     siblings = state.natives.of(ref.namespace)
     others = [native.allocation for native in siblings if native.enforced.id.name != ref.name]
-    for quota in (budget.quota for budget in state.ledger.budgets_over(ref.namespace)):
+    over = state.ledger.quotas_over(ref.namespace)
+    for quota in over:
         if quota.is_project:
-            before = unbounded_keys(quota, [*others, old])
-            after = unbounded_keys(quota, [*others, new] if new else others)
+            before = unbounded_keys(quota, [*others, old], over)
+            after = unbounded_keys(quota, [*others, new] if new else others, over)
             if lost := [key for key in after if key not in before]:
                 yield unbounded_warning(ref.namespace, quota, lost)

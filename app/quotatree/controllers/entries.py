@@ -68,7 +68,11 @@ class Entries:
 
     def build(self) -> tuple[list[Json], str]:
         """Return the entries, and the value of PROBE_LABEL that only they react to."""
-        entries = [] if self.probe_only else [*self._usage(), *self._quotas(), *self._namespaces()]
+        entries = (
+            []
+            if self.probe_only
+            else [*self._usage(), *self._quotas(), *self._namespaces(), *self._inquiries()]
+        )
         document = msgspec.json.encode([entries, self.key, self.ca_bundle])
         fingerprint = hashlib.sha256(document).hexdigest()[:32]
         probe = self._entry("probe", _rules(["UPDATE"], ["secrets"]), None) | {
@@ -87,17 +91,16 @@ class Entries:
         growing = [kind for kind in _GROWS_BY_UPDATE if kind in self.kinds]
         if keys.PODS in self.kinds:
             growing.append("pods/resize")
-        scalable = [
-            kind.replace(".", "/scale.") for kind in workloads.KINDS if kind.endswith(".apps")
-        ]
+        scalable = [kind.replace(".", "/scale.") for kind in workloads.SCALABLE if "." in kind]
         for name, selector in selectors:
             if self.kinds:  # With no condition: evaluating one would slow every create.
                 yield self._entry(f"{name}.usage", _rules(["CREATE"], self.kinds), selector)
             if growing:
                 rules = _rules(["UPDATE"], growing)
                 yield self._entry(f"{name}.growth.usage", rules, selector, cel.USAGE_GROWS)
-            if self.kinds & {keys.PODS, keys.VOLUME_CLAIMS}:
-                rules = _rules(["CREATE", "UPDATE"], [*workloads.KINDS, *scalable])
+            if self.kinds & workloads.POD_KINDS:
+                kinds = [*workloads.KINDS, *scalable, workloads.AUTOSCALERS]
+                rules = _rules(["CREATE", "UPDATE"], kinds)
                 conditions = (cel.NOT_A_CONTROLLER, cel.DRY_RUN_OR_SPEC_CHANGES)
                 yield self._entry(f"{name}.workloads", rules, selector, *conditions, optional=True)
 
@@ -128,6 +131,14 @@ class Entries:
         )
         leaves = [_lacks(names.HAS_CHILDREN)]
         yield self._entry("leaf.namespaces", rules, leaves, cel.NOT_TERMINATING, optional=True)
+
+    def _inquiries(self) -> Iterator[Json]:
+        """While we are down these dry runs succeed, from which the plugin can tell that we are."""
+        patient = {"timeoutSeconds": _TIMEOUT}
+        rules = _rules(["CREATE"], [names.INQUIRIES], "Cluster")
+        yield self._entry("inquiries", rules, None, optional=True) | patient
+        pods = self._entry("price.inquiries", _rules(["CREATE"], [keys.PODS]), [], optional=True)
+        yield pods | {"objectSelector": {"matchExpressions": [_has(names.PRICE)]}}
 
     def _entry(
         self,

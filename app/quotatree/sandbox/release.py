@@ -15,7 +15,7 @@ def install(plane: ControlPlane, *helm_flags: str) -> None:
     """Install or upgrade the chart. Its pods stay Pending, so start a `Replica` in their place."""
     release = (names.APP, CHART, "--namespace", NAMESPACE, "--create-namespace")
     plane.must("helm", "upgrade", "--install", *release, *helm_flags)
-    crds = (f"crd/{names.HRQS}", f"crd/{names.PROJECT_QUOTAS}")
+    crds = (f"crd/{names.HRQS}", f"crd/{names.PROJECT_QUOTAS}", f"crd/{names.INQUIRIES}")
     plane.must("kubectl", "wait", "--for=condition=Established", *crds)
 
 

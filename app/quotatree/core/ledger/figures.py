@@ -7,6 +7,8 @@ from quotatree.core.ledger.budget import Budget
 from quotatree.core.quotas.quota import Limit
 from quotatree.core.quotas.raises import write_time
 
+SHARING = ("guaranteed", "kept", "surge", "raised", "nextRaiseEnds")
+
 
 def amounts(limits: Iterable[Limit], amount: Callable[[Limit], int]) -> Json:
     return {limit.written: limit.show(amount(limit)) for limit in limits}

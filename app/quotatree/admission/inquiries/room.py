@@ -1,0 +1,90 @@
+"""The part of an answer that comes from the ledger."""
+
+from quotatree.admission.inquiries.access import Access, to_view
+from quotatree.cluster.pacing import paced
+from quotatree.core import Json, names
+from quotatree.core.inquiry import Inquiry
+from quotatree.core.ledger import figures
+from quotatree.core.ledger.budget import Budget
+from quotatree.core.quotas.raises import write_time
+from quotatree.engine.state import State
+from quotatree.engine.waiting.waiters import Waiter
+
+_MOST_ASKED = 1000  # Descendants for which one user's rights are asked, in about two seconds.
+_MOST_WAITERS = 1000
+_FOR_ALL = ("conditions", "project", "namespaceCount")  # These name no other namespace.
+
+
+async def describe(state: State, access: Access, inquiry: Inquiry, allowed: list[str]) -> Json:
+    tree, shown, partial = state.ledger.tree, dict.fromkeys(allowed), []
+    everything = await access.has(to_view(""))
+    for name in allowed if inquiry.descendants else ():
+        below = [n for n in tree.subtree(name)[1:] if n in tree.placed and n not in shown]
+        seen = await access.viewable(below if everything else below[:_MOST_ASKED])
+        shown |= dict.fromkeys(seen)
+        partial += [name] * (len(seen) < len(below))
+    namespaces: Json = {}
+    budgets: dict[Budget, None] = {}
+    async for name in paced(shown):
+        for member in tree.lineage(name):
+            if member in namespaces or not (at := tree.placed.get(member)):
+                break
+            namespaces[member] = {"parent": at.parent, "project": at.project}
+        budgets |= {b: None for b, certain in state.ledger.budgets_over(name).items() if certain}
+    return {
+        "namespaces": namespaces,
+        "excluded": [name for name in allowed if name in state.namespaces.excluded],
+        "partial": partial,
+        "quotas": [
+            _manifest(state, budget, readable)
+            for budget in budgets
+            for readable in [await access.reads(budget.quota)]
+            if state.ledger.budgets.get(budget.quota.id) is budget
+        ],
+        "waiting": await _waiting(state, access, allowed) if inquiry.waiting else [],
+    }
+
+
+def _manifest(state: State, budget: Budget, readable: bool) -> Json:
+    """Return a quota with today's totals. Names and reasons are for those who may read it."""
+    quota = budget.quota
+    stored = state.manifests[quota.id]
+    spec, status = dict(stored.get("spec") or {}), stored.get("status") or {}
+    if not readable:
+        status = {field: status[field] for field in _FOR_ALL if field in status}
+        spec["raises"] = [each | {"reason": ""} for each in spec.get("raises") or ()]
+    known = [x for x in quota.counted if all(state.caches[kind].usable for kind in x.kinds)]
+    status = {field: value for field, value in status.items() if field not in figures.SHARING}
+    annotations = {} if quota.enforcing else {names.ENFORCEMENT: "warn"}
+    return {
+        "resource": quota.id.kind,
+        "project": quota.members.name if quota.is_project else None,
+        "metadata": {
+            "name": quota.id.name,
+            "namespace": quota.id.namespace,
+            "annotations": annotations,
+        },
+        "spec": spec,
+        "status": status | figures.totals(budget, known) | figures.sharing(budget, known),
+    }
+
+
+async def _waiting(state: State, access: Access, tops: list[str]) -> list[Json]:
+    lists, tree = state.waiters.by_namespace, state.ledger.tree
+    below = [
+        name async for name in paced(list(lists)) if not set(tops).isdisjoint(tree.lineage(name))
+    ]
+    seen = await access.viewable(below[:_MOST_ASKED])
+    waiters = [waiter for name in seen for waiter in lists.get(name, {}).values()]
+    return [_entry(each) for each in sorted(waiters, key=lambda w: w.since)[:_MOST_WAITERS]]
+
+
+def _entry(waiter: Waiter) -> Json:
+    return {
+        "namespace": waiter.namespace,
+        "workload": waiter.title,
+        "creating": waiter.write.ref.kind,
+        "outcome": waiter.outcome,
+        "reason": waiter.reason,
+        "since": write_time(waiter.since),
+    }

@@ -1,0 +1,28 @@
+"""An *inquiry*: what the plugin asks the service, for a user who cannot read the whole tree."""
+
+from typing import Annotated
+
+import msgspec
+
+from quotatree.core import Json
+
+MOST_NAMESPACES, MOST_PODS = 200, 500
+
+Name = Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z")]
+
+
+class PodQuestion(msgspec.Struct, rename="camel"):
+    namespace: Name
+    labels: dict[str, str] = {}
+    namespace_labels: dict[str, str] = {}  # Those that the namespace is about to get.
+    runtime_class: str = ""
+    daemon: Json | None = None  # The fields that place a DaemonSet's pod.
+
+
+class Inquiry(msgspec.Struct, rename="camel"):
+    namespaces: Annotated[list[Name], msgspec.Meta(max_length=MOST_NAMESPACES)] = []
+    descendants: bool = False
+    waiting: bool = False
+    own_limits: bool = False  # The namespaces' ResourceQuotas and LimitRanges.
+    defaults: bool = False  # The cluster's default classes.
+    pods: Annotated[list[PodQuestion], msgspec.Meta(max_length=MOST_PODS)] = []
