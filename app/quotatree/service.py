@@ -8,19 +8,21 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from typing import Protocol
 
 import uvloop
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 
 from quotatree import logs
-from quotatree.admission import workloads
-from quotatree.admission.app import Webhook
+from quotatree.admission import inquiries, workloads
+from quotatree.admission.app import Endpoint, Webhook
 from quotatree.admission.forwarding import Forwarder
 from quotatree.cluster import resources
 from quotatree.cluster.client import Client
 from quotatree.cluster.connection import connect
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.cluster.shell import Shell
+from quotatree.controllers.delegation import Delegation
 from quotatree.controllers.events import Events
 from quotatree.controllers.identity import Identity
 from quotatree.controllers.labels import Labels
@@ -71,6 +73,7 @@ async def _serve(settings: Settings) -> None:
         Client(connection, connections=0) as watches,
         Client(connection) as writes,
         Client(connection, connections=2 * workloads.AT_ONCE) as advice,
+        Client(connection, connections=inquiries.CONNECTIONS) as answers,
     ):
         minor = await _check_installed(reads, settings)
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
@@ -81,9 +84,14 @@ async def _serve(settings: Settings) -> None:
             settings.excluded,
             settings.mirror,
             minor,
+            settings.delegation,
         )
         shell = Shell(config, reads, watches, settings.namespace, settings.project_label)
-        await _Service(settings, shell, writes, workloads.Forecasts(advice)).run()
+        advisers: dict[str, Endpoint] = {
+            "workloads": workloads.Forecasts(advice).review,
+            "inquiries": inquiries.Inquiries(answers).review,
+        }
+        await _Service(settings, shell, writes, advisers).run()
 
 
 async def _check_installed(client: Client, settings: Settings) -> int:
@@ -107,16 +115,20 @@ async def _check_installed(client: Client, settings: Settings) -> int:
         raise SetupError(str(error)) from error
 
 
+class _Runs(Protocol):
+    async def run(self) -> None: ...
+
+
 class _Service:
     def __init__(
-        self, settings: Settings, shell: Shell, client: Client, forecasts: workloads.Forecasts
+        self, settings: Settings, shell: Shell, client: Client, advisers: dict[str, Endpoint]
     ) -> None:
-        self._settings, self._shell, self._forecasts = settings, shell, forecasts
+        self._settings, self._shell, self._advisers = settings, shell, advisers
         self._state, self._leadership = shell.engine.state, shell.engine.leadership
         self._identity = identity = Identity(client, shell, settings)
         self._registration = Registration(client, shell, identity, settings)
         self._status = Status(client, shell, settings.project_label)
-        self._controllers = (
+        self._controllers: tuple[_Runs, ...] = (
             identity,
             self._registration,
             self._status,
@@ -125,6 +137,7 @@ class _Service:
             Events(client, shell),
             Version(client, shell),
             Peers(client, shell, identity, settings),
+            *([Delegation(client, shell)] if settings.delegation else []),
         )
         self._registry = CollectorRegistry()
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -188,7 +201,7 @@ class _Service:
         settings, identity = self._settings, self._identity
         async with Forwarder(settings.webhook_host, lambda: identity.ca_bundle) as forwarder:
             webhook = Webhook(
-                self._shell, forwarder, self._forecasts, identity, settings, self._registry
+                self._shell, forwarder, self._advisers, identity, settings, self._registry
             )
             self._webhook = Server(
                 webhook.app,

@@ -78,6 +78,9 @@ class Settings(BaseSettings):
         description="Whether governed requests are refused or let through while we are down.",
     )
     mirror: bool = Field(True, description="Keep the ResourceQuota gke-hc-hrq beside each HRQ.")
+    delegation: bool = Field(
+        False, description="Make leads admin below their namespaces. The chart must allow it too."
+    )
     lease_seconds: int = Field(
         6,
         ge=2,

@@ -56,6 +56,17 @@ rbac:
   # Subjects that may move any namespace, such as HNC's or Accurate's ServiceAccount.
   hierarchyControllers: []
 
+# Lets a lead run a subtree with one RoleBinding; see docs/leads.md.
+delegation:
+  # Off by default, because it lets the service bind a role that includes admin.
+  enabled: false
+  # Subjects that may create namespaces, but only under a parent that they may join.
+  creators:
+    - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+  # What delegated users may set on a namespace, besides its parent and project.
+  allowedLabels: []
+  allowedAnnotations: []
+
 # Sized for 10,000 namespaces and 150,000 pods; see docs/performance.md. There is no CPU limit,
 # because throttling would delay every governed create.
 resources:

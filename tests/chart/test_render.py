@@ -75,6 +75,11 @@ def test_renders_the_same_twice_and_the_api_server_takes_it(plane, values):
         ({"leaseSeconds": 60}, "leaseSeconds"),
         ({"excludedNamespaces": ["a,b"]}, "excludedNamespaces"),
         ({"hostNetwork": True}, "kubelet's 10250"),
+        ({"delegation": {"enabled": True}, "failurePolicy": "Ignore"}, "needs failurePolicy Fail"),
+        (
+            {"delegation": {"enabled": True, "allowedLabels": ["pod-security.kubernetes.io/warn"]}},
+            "may not hold a Pod Security label",
+        ),
     ],
 )
 def test_a_wrong_value_is_named(plane, values, said):
@@ -98,12 +103,10 @@ def test_values_become_settings(plane):
 def test_the_pod_is_restricted(plane, admin, values, code):
     home = admin.namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
     admin.make(m.manifest("v1", "ServiceAccount", "quotatree"), home)
-    assert (
-        admin.create(
-            m.manifest("v1", "Pod", spec=pod_spec(plane, values)), home, dry_run=True
-        ).status_code
-        == code
-    )
+    spec = pod_spec(plane, values)
+    if spec["priorityClassName"] == "quotatree":
+        del spec["priorityClassName"]  # Only our own namespace may use it.
+    assert admin.create(m.manifest("v1", "Pod", spec=spec), home, dry_run=True).status_code == code
 
 
 @pytest.mark.parametrize(("values", "user"), [({}, None), (EVERYTHING, 1234)])

@@ -21,12 +21,20 @@ from quotatree.core.costs.rules import DEVICE_CLASSES
 from quotatree.engine import calls
 from quotatree.engine.cache import as_version
 from quotatree.engine.calls import BrokenWatchError, Listed, Served
-from quotatree.engine.objects import OWN_SECRET, OWN_WEBHOOKS, QUOTA_KINDS, Snapshot, Stored
+from quotatree.engine.objects import (
+    BINDINGS,
+    OWN_SECRET,
+    OWN_WEBHOOKS,
+    QUOTA_KINDS,
+    Snapshot,
+    Stored,
+)
 
 _FIXED = {
     keys.NAMESPACES: resources.NAMESPACES,
     keys.RESOURCE_QUOTAS: resources.RESOURCE_QUOTAS,
     DEVICE_CLASSES: resources.DEVICE_CLASSES,
+    BINDINGS: resources.ROLE_BINDINGS,
     OWN_SECRET: resources.SECRETS,
     OWN_WEBHOOKS: resources.WEBHOOKS,
     **{name: resources.QUOTAS[kind] for name, kind in QUOTA_KINDS.items()},

@@ -17,14 +17,17 @@ from quotatree.core.ledger.placement import placement_of, selecting_labels
 from quotatree.core.quotas.reading import read_quota
 from quotatree.core.verdicts.native import read_native
 from quotatree.engine.objects import (
+    BINDINGS,
     OWN_SECRET,
     OWN_WEBHOOKS,
     QUOTA_KINDS,
+    Binding,
     Labelled,
     Manifested,
     Marks,
     Priced,
     Stored,
+    Subject,
     Webhooks,
 )
 
@@ -65,6 +68,8 @@ def parser_for(kind: str, project_label: str, rules: Rules = DEFAULT_RULES) -> P
         return Parser(kind, MANIFEST, lambda obj: obj)
     if kind == DEVICE_CLASSES:
         return Parser(kind, MANIFEST, lambda obj: obj["spec"].get("extendedResourceName") or "")
+    if kind == BINDINGS:
+        return Parser(kind, MANIFEST, _binding)
     if kind == OWN_WEBHOOKS:
         return Parser(kind, MANIFEST, _webhooks)
 
@@ -93,6 +98,18 @@ def _labelled(namespace: Json, project_label: str) -> Labelled:
     others = selecting_labels(namespace) - {names.GOVERNED}
     marks = Marks(bool(others), names.GOVERNED in labels, names.HAS_CHILDREN in labels)
     return Labelled(placement_of(namespace, project_label), marks)
+
+
+def _binding(binding: Json) -> Binding:
+    metadata, role = binding["metadata"], binding["roleRef"]
+    subjects = frozenset(
+        # A ServiceAccount that names no namespace is in the binding's.
+        Subject(kind, each["name"], namespace if kind == "ServiceAccount" else "")
+        for each in binding.get("subjects") or ()
+        for kind, namespace in [(each["kind"], each.get("namespace") or metadata["namespace"])]
+    )
+    owners = tuple(owner.get("uid", "") for owner in metadata.get("ownerReferences") or ())
+    return Binding(role["name"] if role["kind"] == "ClusterRole" else "", subjects, owners)
 
 
 def _webhooks(config: Json) -> Webhooks:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from quotatree.cluster import resources
 from quotatree.cluster.client import Client
 from quotatree.cluster.shell import Shell
+from quotatree.controllers.ownership import owned_metadata, owner_uid
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
@@ -35,18 +36,14 @@ class Mirror(Reconciler[str]):
         return item
 
     def circumstances(self) -> object:
-        return self._owner(), self._in_force()
-
-    def _owner(self) -> str | None:
-        config = self.state.webhooks.value
-        return config.manifest["metadata"]["uid"] if config else None
+        return owner_uid(self.state), self._in_force()
 
     def _in_force(self) -> bool:
         registered = self.coverage.registered.kinds
         return registered is not None and self.state.limited <= registered
 
     async def reconcile(self, item: str) -> bool:
-        owner, placed = self._owner(), self.ledger.tree.placed.get(item)
+        owner, placed = owner_uid(self.state), self.ledger.tree.placed.get(item)
         if owner is None or (placed and placed.terminating):
             return False  # Kubernetes is removing the mirror, with its owner or its namespace.
         hard = {}
@@ -76,18 +73,8 @@ class Mirror(Reconciler[str]):
             return True
         if found and (found.owners, found.specified) == ((owner,), hard):
             return False
-        reference = {
-            "apiVersion": resources.WEBHOOKS.api_version,
-            "kind": "ValidatingWebhookConfiguration",
-            "name": names.APP,
-            "uid": owner,
-        }
         mirror: Json = {
-            "metadata": {
-                "name": names.MIRROR,
-                "labels": {"app.kubernetes.io/managed-by": names.APP},
-                "ownerReferences": [reference],
-            },
+            "metadata": owned_metadata(names.MIRROR, owner),
             "spec": {"hard": {key: keys.render(key, amount) for key, amount in hard.items()}},
         }
         if found:

@@ -70,6 +70,9 @@ spec:
             {{- if not .Values.mirror }}
             - --no-mirror
             {{- end }}
+            {{- if .Values.delegation.enabled }}
+            - --delegation
+            {{- end }}
             {{- if .Values.tls.secretName }}
             - --tls-dir=/etc/quotatree/tls
             {{- end }}

@@ -28,7 +28,7 @@ rules:
     resourceNames: [gke-hc-hrq, hrq.hnc.x-k8s.io]
     verbs: [patch]
   - apiGroups: [""]
-    resources: [limitranges, persistentvolumeclaims, pods]
+    resources: [limitranges, nodes, persistentvolumeclaims, pods, replicationcontrollers]
     verbs: [list]
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses]
@@ -36,9 +36,41 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list]
-  - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets]
+  {{- range $group, $resource := dict
+    "admissionregistration.k8s.io" "mutatingwebhookconfigurations"
+    "autoscaling" "horizontalpodautoscalers"
+    "batch" "jobs"
+    "node.k8s.io" "runtimeclasses"
+    "resource.k8s.io" "resourceclaimtemplates"
+    "scheduling.k8s.io" "priorityclasses" }}
+  - apiGroups: [{{ $group }}]
+    resources: [{{ $resource }}]
     verbs: [list]
+  {{- end }}
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list]
+  # To wake a workload. The policy quotatree-wake confines this to one annotation.
+  - apiGroups: [apps]
+    resources: [daemonsets/status, deployments/status, replicasets/status, statefulsets/status]
+    verbs: [patch]
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [patch]
+  {{- if .Values.delegation.enabled }}
+  # The policy quotatree-bindings confines these to one name and one role.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [list, watch, create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    resourceNames: [quotatree-leads]
+    verbs: [update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [quotatree-descendant-admin]
+    verbs: [bind]
+  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -84,6 +116,10 @@ rules:
     resourceNames: [quotatree]
     # OpenShift lets only those who may delete an object change its owners.
     verbs: [get, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [quotatree-waiting]
+    verbs: [get, patch]
   # To take a lost replica out of the Service.
   - apiGroups: [""]
     resources: [pods/status]

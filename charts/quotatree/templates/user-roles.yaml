@@ -34,6 +34,10 @@ rules:
   - apiGroups: [hierarchycontroller.configmanagement.gke.io, hnc.x-k8s.io, auth.alauda.io]
     resources: [hierarchicalresourcequotas, projectquotas]
     verbs: [update, join]
+  # A move under a lead makes that lead admin there.
+  - apiGroups: [quotatree.io]
+    resources: [subtrees]
+    verbs: [manage]
 {{- with .Values.rbac.hierarchyControllers }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,7 +9,7 @@ from quotatree.core.verdicts import promises
 from quotatree.engine.calls import Served
 from quotatree.engine.questions import ALLOWED, Answer, QuotaChange, refuse
 from quotatree.engine.reviews.review import Parts, Review
-from quotatree.engine.reviews.rights import Rights, for_keeping_more
+from quotatree.engine.reviews.rights import Rights, for_keeping_more, objected
 from quotatree.engine.tasks import Steps
 
 # Each kind costs a look at the cluster every few seconds, and room in the webhook configuration.
@@ -60,7 +60,7 @@ class QuotaReviews:
             if not (yield from rights.asked_for(needs)):
                 break
         if objection := rights.lacking(needs):
-            return refuse(objection.message)
+            return objected(objection)
         if change.absent_kinds and not self._has_room_for_kinds(review, change):
             message = (
                 f"the HRQs of one tree may name at most {_MOST_ABSENT_KINDS} kinds "

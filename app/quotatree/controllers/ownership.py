@@ -1,0 +1,21 @@
+"""What we make in tenants' namespaces belongs to our webhook configuration, and goes with it."""
+
+from quotatree.cluster import resources
+from quotatree.core import Json, names
+from quotatree.engine.state import State
+
+
+def owner_uid(state: State) -> str | None:
+    config = state.webhooks.value
+    return config.manifest["metadata"]["uid"] if config else None
+
+
+def owned_metadata(name: str, uid: str) -> Json:
+    reference = {
+        "apiVersion": resources.WEBHOOKS.api_version,
+        "kind": "ValidatingWebhookConfiguration",
+        "name": names.APP,
+        "uid": uid,
+    }
+    labels = {"app.kubernetes.io/managed-by": names.APP}
+    return {"name": name, "labels": labels, "ownerReferences": [reference]}

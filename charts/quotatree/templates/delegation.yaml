@@ -1,0 +1,76 @@
+{{- if .Values.delegation.enabled }}
+{{- if ne .Values.failurePolicy "Fail" }}
+{{- fail "delegation needs failurePolicy Fail: a move that is not reviewed could hand a namespace to a lead" }}
+{{- end }}
+{{- range .Values.delegation.allowedLabels }}
+{{- if contains "pod-security.kubernetes.io/" . }}
+{{- fail "delegation.allowedLabels may not hold a Pod Security label" }}
+{{- end }}
+{{- end }}
+# What lets a lead run a subtree. See docs/leads.md. The verbs on `subtrees` only mark the roles.
+{{- range $role, $includes := dict
+  "quotatree-lead" (list "rbac.authorization.k8s.io/aggregate-to-view" "quotatree.io/aggregate-to-lead")
+  "quotatree-descendant-admin" (list "rbac.authorization.k8s.io/aggregate-to-admin" "quotatree.io/aggregate-to-descendant-admin") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "quotatree.clusterMetadata" (list $ $role) }}
+aggregationRule:
+  clusterRoleSelectors:
+    {{- range $includes }}
+    - matchLabels: { {{- . | quote }}: "true"}
+    {{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "quotatree.clusterMetadata" (list . "quotatree-aggregate-to-lead") }}
+    quotatree.io/aggregate-to-lead: "true"
+    quotatree.io/aggregate-to-descendant-admin: "true"
+rules:
+  - apiGroups: [hierarchycontroller.configmanagement.gke.io]
+    resources: [hierarchicalresourcequotas]
+    verbs: [join]
+  # The built-in admin lacks this, so RBAC does not let an admin bind the role.
+  - apiGroups: [quotatree.io]
+    resources: [subtrees]
+    verbs: [lead]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "quotatree.clusterMetadata" (list . "quotatree-aggregate-to-descendant-admin") }}
+    quotatree.io/aggregate-to-descendant-admin: "true"
+rules:
+  - apiGroups: [hierarchycontroller.configmanagement.gke.io, hnc.x-k8s.io]
+    resources: [hierarchicalresourcequotas]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [update, patch, delete]
+  - apiGroups: [quotatree.io]
+    resources: [subtrees]
+    verbs: [manage]
+{{- with .Values.delegation.creators }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "quotatree.clusterMetadata" (list $ "quotatree-creator") }}
+rules:
+  # A create has no name when it is authorised, so this allows it. The policy below asks with a
+  # name, and so can tell these users from those who may create namespaces anyway.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [""]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "quotatree.clusterMetadata" (list $ "quotatree-creator") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: quotatree-creator}
+subjects:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
