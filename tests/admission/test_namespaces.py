@@ -1,6 +1,9 @@
 """The guard, tried as a tenant who may edit and create namespaces."""
 
+import json
+
 import pytest
+import yaml
 
 from quotatree.core import names
 from tests.support import manifests as m
@@ -176,11 +179,60 @@ def test_a_parent_may_be_missing_but_not_terminating(api):
     assert "is being deleted" in refusal(api.create(m.namespace(unique("late"), dying)))
 
 
-def test_a_parent_is_deleted_only_after_its_children(api, plane):
-    parent = api.namespace()
-    children = sorted(api.namespace(parent=parent) for _ in range(2))
-    assert f"still has children: {', '.join(children)};" in refusal(api.delete(m.namespace(parent)))
-    plane.must("kubectl", "delete", "namespace", "--wait=false", *children, parent)
+def test_deleting_a_parent_needs_the_rights_that_its_children_would_need_to_leave(api, tenant):
+    _, org, middle, _ = api.tree({"pods": "1"})
+    leaves = sorted(api.namespace(parent=middle) for _ in range(2))
+    said = refusal(tenant.delete(m.namespace(middle)))
+    assert f'needs "update" on {names.HRQS} "limits" in namespace "{org}"' in said
+    assert "start at the leaves" in said
+    for name in (*leaves, middle):
+        assert warnings(tenant.delete(m.namespace(name))) == []
+    _, project, member, _ = api.project({"pods": "1"})
+    api.namespace(parent=member)
+    assert f"out of ProjectQuota {project}" in refusal(tenant.delete(m.namespace(member)))
+
+
+def test_a_deleted_parent_leaves_orphans_that_show(api, tenant, service, plugin):
+    _, org, middle, _ = api.tree({"pods": "1"})
+    leaf = api.namespace(parent=middle)
+    api.grant(tenant, "quotatree-quota-admin", org)
+    (said,) = warnings(tenant.delete(m.namespace(middle)))
+    assert f"{leaf} will be without a parent, and no longer under HRQ {org}/limits" in said
+    orphan = {"namespace": leaf, "parent": middle}
+    eventually(lambda: metric(service, "quotatree_orphaned_namespace", **orphan), 1, seconds=120)
+    assert f"{middle}  (does not exist)\n└── {leaf}" in plugin.run("tree", leaf)
+    ok(api.delete(m.namespace(leaf)))
+
+
+@pytest.mark.parametrize("tool", ["delete", "prune", "helm"])
+def test_a_tree_goes_in_one_run_with_its_parent_first(api, plane, tmp_path, tool):
+    top = unique("tree")
+    members = [top, f"{top}-a", f"{top}-a-b"]
+    mark = {"tree": top}
+    objects = [
+        m.namespace(n, p, labels=mark) for n, p in zip(members, [None, *members], strict=False)
+    ]
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: tree, version: 1.0.0}")
+    files = tmp_path / "templates"
+    (files / "tree.yaml").write_text(yaml.safe_dump_all(objects))
+    plane.must(
+        *(
+            ("helm", "install", top, tmp_path)
+            if tool == "helm"
+            else ("kubectl", "apply", "-f", files)
+        )
+    )
+    api.enforce(m.hrq({"pods": 1}), top)
+    if tool == "prune":
+        kept = json.dumps(m.namespace(unique("kept"), labels=mark))
+        prune = ("--prune", f"--selector=tree={top}", "--prune-allowlist=core/v1/Namespace")
+        plane.must("kubectl", "apply", *prune, "--wait=false", "-f", "-", stdin=kept)
+    elif tool == "delete":
+        plane.must("kubectl", "delete", "--wait=false", "-f", files)
+    else:
+        plane.must("helm", "uninstall", top)
+    eventually(lambda: [api.get(m.namespace(name)) for name in members], [None] * 3, seconds=120)
 
 
 def test_a_child_that_is_stuck_terminating_cannot_be_cut_loose(api, tenant):
@@ -211,11 +263,12 @@ def test_a_project_with_no_quota_gets_a_warning(api):
     ]
 
 
-def test_a_deletion_and_a_birth_that_race_do_not_both_pass(api):
+def test_a_tenants_deletion_and_a_birth_that_race_do_not_both_pass(api, tenant):
+    _, org = api.tree({"pods": "1"}, children=0)
     for _ in range(10):
-        parent = api.namespace()
+        parent = api.namespace(parent=org)
         tries = [
-            (api.delete, m.namespace(parent)),
+            (tenant.delete, m.namespace(parent)),
             (api.create, m.namespace(unique("child"), parent)),
         ]
         assert codes(at_once(lambda attempt: attempt[0](attempt[1]), tries))[403] == 1

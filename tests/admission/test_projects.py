@@ -152,12 +152,13 @@ def test_status_and_unbounded_members(api, plane):
         "NAME",
         "PROJECT",
         "READY",
+        "STATE",
         "NAMESPACES",
         "UNBOUNDED",
         "ALLOCATED",
         "AGE",
     ]
-    assert " ".join(row.split()[1:-1]) == f"{name} True 2 1 cpu: 5/10, memory: 2Gi/4Gi"
+    assert " ".join(row.split()[1:-1]) == f"{name} True Enforcing 2 1 cpu: 5/10, memory: 2Gi/4Gi"
     unbounded = f'namespace "{a}" is unbounded in project "{name}": no ResourceQuota there limits '
     assert warnings(api.set_hard(own, {"cpu": None})) == [unbounded + "cpu"]
     assert warnings(api.delete(own)) == [unbounded + "memory"]
@@ -170,3 +171,17 @@ def test_the_project_label_is_a_setting(fleet, admin):
     admin.enforce(m.project_quota(name, {"pods": "1"}))
     refusal(admin.create(m.resource_quota({"pods": "2"}), admin.namespace(labels={label: name})))
     admin.make(m.resource_quota({"pods": "2"}), admin.namespace(project=name))
+
+
+def test_an_enforcing_hrq_within_the_cap_bounds_a_member(api):
+    quota, _, root = api.project({"cpu": "10"}, members=1)
+    api.namespace(parent=root)
+
+    def unbounded_with(hrq):
+        ok(api.apply(hrq, root))
+        return lambda: api.status(quota)["unboundedCount"]
+
+    eventually(unbounded_with(m.hrq({"requests.cpu": "11"})), 2)
+    eventually(unbounded_with(m.hrq({"requests.cpu": "10"})), 0)
+    assert warnings(api.create(m.namespace("bounded-from-birth", root))) == []
+    eventually(unbounded_with(m.hrq({"requests.cpu": "10"}, warn=True)), 3)

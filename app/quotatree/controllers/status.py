@@ -124,7 +124,7 @@ class Status(Reconciler[QuotaId]):
                 shares.append((-share, name))
             if quota.is_project:
                 allocations = (native.allocation for native in self.state.natives.of(name))
-                if missing := unbounded_keys(quota, allocations):
+                if missing := unbounded_keys(quota, allocations, self.ledger.quotas_over(name)):
                     unbounded.append((name, missing))
         return Survey(
             [name for _, name in nsmallest(_HEAVIEST, shares)],
@@ -174,6 +174,7 @@ class Status(Reconciler[QuotaId]):
         states = ["WarnOnly"] * (not quota.enforcing) + ["OverLimit"] * over
         status |= {
             **figures.sharing(budget, counted),
+            "waiting": self.state.waiters.counts[quota.id],
             "state": ",".join(states) or "Enforcing",
             "summary": ", ".join(summary),
             "namespaceCount": len(budget.members),

@@ -1,13 +1,13 @@
 """Which budgets are over which namespace, as quotas and the tree change."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.costs.quantity import ONE
 from quotatree.core.costs.scopes import Traits
-from quotatree.core.ledger.account import Account, Sums, post
+from quotatree.core.ledger.account import Account, Sums
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.guarantees import Guarantees
 from quotatree.core.ledger.tree import Tree
@@ -50,6 +50,9 @@ class Links:
     def budgets_over(self, namespace: str) -> Over:
         return self._over.get(namespace, _NOWHERE)
 
+    def quotas_over(self, namespace: str) -> list[Quota]:
+        return [budget.quota for budget, certain in self.budgets_over(namespace).items() if certain]
+
     def hrqs_in(self, namespaces: Iterable[str]) -> list[Budget]:
         return [budget for name in namespaces for budget in self._hrqs.get(name, ())]
 
@@ -71,6 +74,13 @@ class Links:
         """The namespaces that a quota would cover, were it in the ledger."""
         tops = self._tops(quota.members)
         return {n for top in tops for n in self.tree.subtree(top, same_project=quota.is_project)}
+
+    def touch_projects_under(self, namespace: str) -> None:
+        """Whether a project's member is unbounded depends on the HRQs above it."""
+        if self._project_quotas:
+            own = (self.tree.placed.get(name) for name in self.tree.subtree(namespace))
+            projects = {self.tree.project(namespace), *(at.project for at in own if at)}
+            self.touched.quotas.update(b.quota.id for b in self.project_quotas(projects))
 
     def put_quota(self, quota: Quota) -> None:
         self.touched.quotas.add(quota.id)
@@ -169,12 +179,18 @@ class Links:
     def _relink_guarantees(self, namespaces: Iterable[str | None]) -> None:
         self.touched.quotas.update(b.quota.id for b in self.guarantees.relink(namespaces))
 
-    def _move(self, namespaces: list[str], lost: _Links, gained: _Links) -> None:
+    def sums_of(self, namespaces: Collection[str]) -> Sums:
         # A namespace is counted by its links alone, so it needs no account for that.
         sums: Sums = {NAMESPACE: {keys.NAMESPACE_COUNT: len(namespaces) * ONE}}
         for name in namespaces:
             for traits, amounts in self.account(name).sums.items():
-                post(sums, traits, amounts, 1)
+                totals = sums.setdefault(traits, {})
+                for key, amount in amounts.items():
+                    totals[key] = totals.get(key, 0) + amount
+        return sums
+
+    def _move(self, namespaces: list[str], lost: _Links, gained: _Links) -> None:
+        sums = self.sums_of(namespaces)
         holding = [self.holding[name] for name in self.holding.keys() & namespaces]
         for sign, links in ((-1, lost), (+1, gained)):
             for budget, certain in links:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.costs.quantity import ONE
+from quotatree.core.ledger.account import covered
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.links import NAMESPACE
 from quotatree.core.ledger.placement import Placement
@@ -13,7 +14,7 @@ from quotatree.core.ledger.totals import Ledger
 from quotatree.core.ledger.tree import Tree
 from quotatree.core.verdicts.verdict import Growth, Verdict
 
-_NAMED_CHILDREN = 10
+_NAMED_CHILDREN = 5
 
 
 def quotas_lost(ledger: Ledger, name: str, old: Placement, new: Placement) -> list[Budget]:
@@ -107,6 +108,7 @@ def judge_birth(ledger: Ledger, name: str, parent: str, verdict: Verdict) -> Non
 class Objection(NamedTuple):
     message: str
     final: bool  # False if it rests on a change that is only held.
+    of_rights: bool = False
 
 
 def bad_parent(tree: Tree, name: str, parent: str) -> Objection | None:
@@ -129,16 +131,52 @@ def live_children(tree: Tree, name: str) -> Iterator[str]:
     )
 
 
-def bad_deletion(tree: Tree, name: str) -> Objection | None:
-    """Say why a namespace cannot be deleted: its children would drop out of their budgets."""
-    children = sorted(live_children(tree, name))
-    if not children:
+class Orphaning(NamedTuple):
+    """What deleting a namespace would do to its live descendants."""
+
+    children: list[str]
+    lost: list[Budget]
+    final: bool  # False if every one of those descendants is being changed.
+
+    @property
+    def named(self) -> str:
+        unnamed = len(self.children) - _NAMED_CHILDREN
+        return ", ".join(self.children[:_NAMED_CHILDREN]) + f" and {unnamed} more" * (unnamed > 0)
+
+
+def orphaning(ledger: Ledger, name: str) -> Orphaning | None:
+    """Once a namespace has gone, its descendants are under none of its quotas, or those above."""
+    tree = ledger.tree
+
+    def live(members: list[str]) -> list[str]:
+        return [n for n in members[1:] if any(not option.terminating for option in tree.options(n))]
+
+    if not (descendants := live(tree.subtree(name))):
         return None
-    named = ", ".join(children[:_NAMED_CHILDREN])
-    if len(children) > _NAMED_CHILDREN:
-        named += f" and {len(children) - _NAMED_CHILDREN} more"
-    message = f'namespace "{name}" still has children: {named}; delete or move them first'
-    return Objection(message, any(child not in tree.held for child in children))
+    lost = ledger.hrqs_in(tree.possible_lineage(name))
+    projects = ledger.project_quotas(tree.possible_projects(tree.options(name)))
+    if projects and live(tree.subtree(name, same_project=True)):
+        lost += projects
+    children = sorted(live_children(tree, name)) or sorted(descendants)
+    return Orphaning(children, lost, any(child not in tree.held for child in children))
+
+
+def overfilled(ledger: Ledger, name: str, parent: str) -> Iterator[str]:
+    """Warn of each limit that a move, which no HRQ blocks, would leave a tree over."""
+    tree = ledger.tree
+    gained = [b for b in ledger.hrqs_in(tree.lineage(parent)) if name not in b.members]
+    movers = [n for n in tree.subtree(name) if n in tree.placed] if gained else []
+    sums = ledger.sums_of(movers)
+    for budget in gained:
+        brought = covered(budget.quota, sums)
+        for limit in budget.quota.limits:
+            total = budget.used.get(limit.key, 0) + brought.get(limit.key, 0)
+            if brought.get(limit.key) and total > limit.hard:
+                yield (
+                    f'moving "{name}" takes {budget.quota.label} over its limit, to '
+                    f"{limit.written}={limit.brief(total)} of {limit.brief(limit.hard)}: "
+                    "nothing is removed, but it cannot grow"
+                )
 
 
 def stranded(ledger: Ledger, name: str) -> dict[Budget, str]:

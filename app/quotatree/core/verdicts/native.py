@@ -87,15 +87,30 @@ def may_fill(ledger: Ledger, native: NativeQuota, write: Write) -> bool:
     )
 
 
-def unbounded_keys(project: Quota, allocations: Iterable[Charge]) -> list[str]:
-    """Return the keys that a project caps but none of a member's ResourceQuotas limits."""
+def unbounded_keys(
+    project: Quota, allocations: Iterable[Charge], over: Iterable[Quota]
+) -> list[str]:
+    """Return the keys that a project caps, and in which nothing keeps a member within that cap.
+
+    One of its ResourceQuotas can, or one of the quotas `over` it, if that is an enforcing HRQ.
+    """
     limited = {
         key
         for allocation in allocations
         if allocation.traits.scope <= project.scope
         for key in allocation.amounts
     }
-    return [limit.written for limit in project.limits if limit.key not in limited]
+    caps = {limit.key: limit.hard for limit in project.limits if limit.key not in limited}
+    for quota in over if caps else ():
+        if (
+            quota.enforcing
+            and not (quota.is_project or quota.pool)
+            and quota.scope <= project.scope
+        ):
+            for limit in quota.limits:
+                if limit.hard <= caps.get(key := keys.allocation(limit.written), -1):
+                    del caps[key]
+    return [limit.written for limit in project.limits if limit.key in caps]
 
 
 def unbounded_warning(namespace: str, project: Quota, missing: list[str]) -> str:

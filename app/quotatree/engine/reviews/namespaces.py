@@ -17,7 +17,7 @@ from quotatree.engine.calls import Right
 from quotatree.engine.questions import ALLOWED, Answer, NamespaceChange, delay, refuse, unavailable
 from quotatree.engine.reviews import duplicates
 from quotatree.engine.reviews.review import RECOUNTING, Parts, Review
-from quotatree.engine.reviews.rights import Needs, Rights, for_keeping_more
+from quotatree.engine.reviews.rights import Needs, Rights, for_keeping_more, objected
 from quotatree.engine.tasks import Steps
 
 
@@ -50,15 +50,24 @@ class NamespaceReview(Review):
                 )
                 for budget, child in moves.stranded(self.ledger, name).items()
             }
-            objection = moves.bad_deletion(self.ledger.tree, name)
-            if not objection and (yield from self._rights.asked_for(needs)):
+            orphaning = moves.orphaning(self.ledger, name)
+            for budget in orphaning.lost if orphaning else ():
+                assert orphaning
+                why = f"taking {orphaning.named} out of {budget.quota.label}"
+                needs[Right("update", *budget.quota.id)] = Objection(why, orphaning.final)
+            if (yield from self._rights.asked_for(needs)):
                 continue
-            if objection := objection or self._rights.lacking(needs):
-                if not objection.final and (yield from self.wait_for_holds()):
-                    continue
-                return self._turn_down(objection)
+            objection = self._rights.lacking(needs)
+            unsure = objection or orphaning
+            if unsure and not unsure.final and (yield from self.wait_for_holds()):
+                continue
+            if objection:
+                way_out = "; start at the leaves: delete or move its children first" * bool(
+                    orphaning
+                )
+                return self._turn_down(objection._replace(message=objection.message + way_out))
             yield from self._hold()
-            return ALLOWED
+            return Answer([_orphaned(name, orphaning)] if orphaning else [])
 
     def _move(self) -> Steps[Answer]:
         change, ledger, state = self._change, self.ledger, self.state
@@ -86,6 +95,11 @@ class NamespaceReview(Review):
             objection = self._rights.lacking(needs)
             if parent and not objection:
                 objection = moves.bad_parent(ledger.tree, name, parent)
+            if not objection:
+                handing_over = self._handed_to_leads()
+                if (yield from self._rights.asked_about_granting(handing_over)):
+                    continue
+                objection = self._rights.cannot_grant(handing_over)
             if objection:
                 if not objection.final and (yield from self.wait_for_holds()):
                     continue
@@ -128,9 +142,19 @@ class NamespaceReview(Review):
         hold = Hold(change.new, change.uid, change.after, self.tasks.now + HOLD_SECONDS)
         yield from self.hold(self._ref, hold)
 
+    def _handed_to_leads(self) -> list[str]:
+        """Return the namespaces in which someone would become admin, as a lead further up."""
+        change, tree, leads = self._change, self.ledger.tree, self.state.leads
+        if not self._new_parent:
+            return []
+        gaining = leads.bound_in(tree.possible_lineage(self._new_parent))
+        if change.after:
+            gaining -= leads.over(change.name)
+        return tree.subtree(change.name)[not change.after :] if gaining else []
+
     def _turn_down(self, objection: Objection) -> Answer:
         if objection.final:
-            return refuse(objection.message)
+            return objected(objection)
         return delay(self.caller, f"{objection.message}, if a change that is in flight is stored")
 
     def _joins_blindly(self, joining: dict[Budget, list[str]]) -> bool:
@@ -171,11 +195,18 @@ class NamespaceReview(Review):
         project = change.new.project
         if parent and not ledger.tree.options(parent):
             yield f'parent "{parent}" does not exist yet; its quotas will apply once it does'
+        if parent and change.after:
+            yield from moves.overfilled(ledger, change.name, parent)
         if project and project != change.old.project and not ledger.project_quotas([project]):
             yield f'no ProjectQuota governs project "{project}" yet'
         for budget in joined:
             allocations = (native.allocation for native in self.state.natives.of(change.name))
-            if missing := unbounded_keys(budget.quota, allocations):
+            above = [
+                change.name,
+                *(ledger.tree.lineage(change.new.parent) if change.new.parent else ()),
+            ]
+            hrqs = (each.quota for each in ledger.hrqs_in(above))
+            if missing := unbounded_keys(budget.quota, allocations, hrqs):
                 yield unbounded_warning(change.name, budget.quota, missing)
 
     def _needs(self) -> Needs:
@@ -199,3 +230,9 @@ class NamespaceReview(Review):
             joining = Right("join", names.PROJECT_QUOTAS, name=new.project)
             needs[joining] = Objection(f'joining project "{new.project}"', True)
         return needs
+
+
+def _orphaned(name: str, orphaning: moves.Orphaning) -> str:
+    lost = ", ".join(budget.quota.label for budget in orphaning.lost)
+    effect = f", and no longer under {lost}" if lost else ""
+    return f'once "{name}" has gone, {orphaning.named} will be without a parent{effect}'
