@@ -52,8 +52,22 @@ PROJECT_QUOTA = _metric(
 NAMESPACE_USAGE = _metric(
     "namespace_usage",
     "gauge",
-    "namespace resource",
+    "namespace parent resource",
     "A namespace's own use of each key that an HRQ over it limits, in base units, if not zero.",
+    leader_only=True,
+)
+WAITING = _metric(
+    "workload_waiting_since_timestamp_seconds",
+    "gauge",
+    "namespace workload outcome",
+    "Since when a workload has been refused or delayed, or would have been (outcome warned).",
+    leader_only=True,
+)
+ORPHAN = _metric(
+    "orphaned_namespace",
+    "gauge",
+    "namespace parent",
+    "1 for each namespace whose parent does not exist.",
     leader_only=True,
 )
 EXCEEDED = _metric(
@@ -81,7 +95,8 @@ DECISIONS = _metric(
     "decisions_total",
     "counter",
     "endpoint verdict",
-    "Reviews by verdict: allowed, warned, delayed (429), denied, or failed when none came in time.",
+    "Reviews by verdict: allowed, warned, delayed (429), denied, answered (an inquiry), or failed "
+    "when none came in time.",
 )
 DECISION_SECONDS = _metric(
     "decision_seconds", "histogram", "endpoint", "Time from a review's body to its verdict."

@@ -1,14 +1,17 @@
 import json
+import time
 
 import httpx
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from quotatree.metrics import CATALOGUE
+from quotatree.core.quotas.raises import write_time
+from quotatree.metrics import CATALOGUE, ORPHAN, RAISE_END, WAITING
 from quotatree.sandbox import binaries, release
 from quotatree.sandbox.process import fetch_text, free_port
 from tests.support import manifests as m
 from tests.support.api import eventually, ok, refusal
+from tests.support.docs import blocks
 from tests.support.fleet import metric
 
 
@@ -25,14 +28,15 @@ def test_amounts_are_in_base_units_and_go_with_their_quota(api, service):
         tree + '"cpu",type="held"}': 0,
         tree + '"memory",type="hard"}': 2**30,
         cap + '"memory",type="allocated"}': 2**30,
-        f'quotatree_namespace_usage{{namespace="{a}",resource="memory"}}': 2**20,
+        f'quotatree_namespace_usage{{namespace="{a}",parent="{org}",resource="memory"}}': 2**20,
     }
     eventually(lambda: {sample: service.metrics().get(sample) for sample in expected}, expected)
     assert metric(service, "quotatree_quota_exceeded", namespace=org, resource="cpu") == 1
     assert metric(service, "quotatree_quota_exceeded", namespace=org, resource="memory") == 0
     families = text_string_to_metric_families(service.get("/metrics"))
     exported = {family.name for family in families if family.name.startswith("quotatree_")}
-    assert exported == {entry.name.removesuffix("_total") for entry in CATALOGUE}
+    rare = {entry.name for entry in (ORPHAN, RAISE_END, WAITING)}  # The next test has these.
+    assert exported | rare == {entry.name.removesuffix("_total") for entry in CATALOGUE}
     ok(api.delete(quota))
     ok(api.delete(project))
     eventually(
@@ -45,9 +49,14 @@ def test_amounts_are_in_base_units_and_go_with_their_quota(api, service):
     )
 
 
-def test_a_real_prometheus_loads_the_rules_and_answers_every_query(fleet, admin, plane, tmp_path):
+def test_a_real_prometheus_loads_the_rules_and_answers_every_query(
+    fleet, admin, plane, tmp_path, tidy
+):
     replicas = [fleet.start(), fleet.start()]
-    _, org, a, _ = admin.tree({"secrets": "1"})
+    ending = {"add": {"secrets": 1}, "until": write_time(time.time() + 3600)}
+    _, org, a, _ = admin.tree({"secrets": "0", "pods": "0"}, raises=[ending])
+    admin.make(m.workload(), a)
+    admin.namespace(parent="gone-for-good")
     over, _, b, _ = admin.tree({"configmaps": "1"})
     _, _, member, _ = admin.project({"pods": "1"})
     (
@@ -127,12 +136,23 @@ def test_a_real_prometheus_loads_the_rules_and_answers_every_query(fleet, admin,
         assert values(f'sum(quotatree_hierarchical_quota{{namespace="{org}",type="used"}})') == [
             "1"
         ]
-        assert [rule["health"] for rule in ask("rules")["groups"][0]["rules"]] == ["ok"] * 10
+        waiting = next(r for r in ask("rules")["groups"][0]["rules"] if "Waiting" in r["name"])
+        assert len(values(waiting["query"].replace("> 900", "> 0"))) == 1
+        (query,) = blocks("docs/monitoring.md", "A month's use by department", "promql")
+        eventually(
+            lambda: len(
+                values(query.replace("30d:1h", "1m:1s").replace("requests.cpu", "secrets"))
+            ),
+            1,
+        )
+        assert [rule["health"] for rule in ask("rules")["groups"][0]["rules"]] == ["ok"] * 13
         due = {
             "QuotatreeQuotaNearlyFull",
             "QuotatreeProjectNearlyFull",
             "QuotatreeQuotaExceeded",
             "QuotatreeUnboundedMember",
+            "QuotatreeRaiseEnding",
+            "QuotatreeOrphanedNamespace",
         }
         eventually(alerts, due)
         fleet.stop_all()

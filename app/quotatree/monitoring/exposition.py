@@ -117,7 +117,16 @@ class Exposition:
 
     def _namespace(self, name: str) -> Iterator[Sample]:
         ledger = self.state.ledger
-        sums = ledger.account(name).sums.values()
+        sums, placed = ledger.account(name).sums.values(), ledger.tree.placed.get(name)
+        parent = placed.parent if placed and placed.parent else ""
+        if placed and parent and parent not in ledger.tree.placed and not placed.terminating:
+            yield metrics.ORPHAN, (name, parent), 1
+        # Two ReplicaSets of one Deployment are one series, which has the older's time.
+        waiters = sorted(
+            self.state.waiters.by_namespace.get(name, {}).values(), key=lambda w: -w.since
+        )
+        for labels, since in {(name, w.title, w.outcome): w.since for w in waiters}.items():
+            yield metrics.WAITING, labels, since
         quotas = (
             b.quota
             for b, certain in ledger.budgets_over(name).items()
@@ -126,7 +135,7 @@ class Exposition:
         for written, limit in {x.written: x for quota in quotas for x in quota.limits}.items():
             amount = sum(amounts.get(limit.key, 0) for amounts in sums)
             if amount and all(map(self._is_counted, limit.kinds)):
-                yield metrics.NAMESPACE_USAGE, (name, written), amount / ONE
+                yield metrics.NAMESPACE_USAGE, (name, parent, written), amount / ONE
 
 
 def _sharing(budget: Budget, limit: Limit) -> dict[str, int]:

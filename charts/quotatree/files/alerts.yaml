@@ -33,6 +33,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A raise of {{ $labels.resource }} in HRQ {{ $labels.namespace }}/{{ $labels.name }} ends within a day, and use is above what will remain."
+      - alert: QuotatreeWorkloadWaiting
+        expr: |
+          time() - min by (namespace, workload) (
+            quotatree_workload_waiting_since_timestamp_seconds{outcome!="warned"}
+          ) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload }} in {{ $labels.namespace }} has waited {{ $value | humanizeDuration }} for room."
+      - alert: QuotatreeOrphanedNamespace
+        expr: max by (namespace, parent) (quotatree_orphaned_namespace) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The parent {{ $labels.parent }} of {{ $labels.namespace }} does not exist, so no quota above applies."
       - alert: QuotatreeUnboundedMember
         expr: max by (project, name) (quotatree_project_unbounded_namespaces) > 0
         for: 1h
