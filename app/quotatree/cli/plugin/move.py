@@ -1,21 +1,21 @@
 """`move`: gives a namespace another parent, and shows what that does to each quota."""
 
-import json
+from contextlib import suppress
 
-from quotatree.cli.plugin.inventory import Inventory
+from quotatree.cli.plugin.inventory import Inventory, MissingRightError
 from quotatree.cli.plugin.screen import Cell, Screen, styled
 from quotatree.cli.plugin.view import View
+from quotatree.cluster import resources
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json, names
 
 
 def report(view: View, name: str, parent: str | None, *, dry_run: bool) -> Json:
+    notes = view.complete([name, *filter(None, [parent])])
     lineages = [*view.look_up(name), *(view.look_up(parent, must_exist=False) if parent else ())]
     if name not in view.namespaces:
         raise SetupError(f'you may not read namespace "{name}"')
-    notes = view.blind_spots(dict.fromkeys(lineages))
-    if not view.sees_all_namespaces:
-        notes.append("you may not list namespaces, so the figures leave out any descendants")
+    notes += view.blind_spots(dict.fromkeys(lineages))
     changes = _changes(view, name, parent)
     if (left := view.ledger.tree.placed[name].parent) != parent:
         raise SetupError(
@@ -27,26 +27,16 @@ def report(view: View, name: str, parent: str | None, *, dry_run: bool) -> Json:
         notes.append(
             "an HRQ never blocks a move and removes nothing, but a key that is over cannot grow"
         )
-    patch = json.dumps({"metadata": {"labels": {names.PARENT: parent}}})
-    done = view.kubectl.run(
-        "patch",
-        "namespace",
-        name,
-        "--type=merge",
-        "-p",
-        patch,
-        f"--dry-run={'server' if dry_run else 'none'}",
-    )
-    said = done.stderr.splitlines()
-    notes += [line.removeprefix("Warning: ") for line in said if line.startswith("Warning: ")]
+    patch = {"metadata": {"labels": {names.PARENT: parent}}}
+    query = {"dryRun": "All"} if dry_run else {}
+    reply = view.kubectl.send("PATCH", resources.NAMESPACES.path(name=name), patch, **query)
+    notes += reply.warnings
     return {
         "namespace": name,
         "parent": parent,
         "dryRun": dry_run,
-        "allowed": done.returncode == 0,
-        "refusal": " ".join(line for line in said if not line.startswith("Warning: "))
-        if done.returncode
-        else None,
+        "allowed": reply.ok,
+        "refusal": None if reply.ok else reply.message,
         "changes": changes,
         "notes": notes,
     }
@@ -58,13 +48,15 @@ def _changes(view: View, name: str, parent: str | None) -> list[Json]:
     metadata = view.namespaces[name]["metadata"]
     labels = {**(metadata.get("labels") or {}), names.PARENT: parent or ""}
     view.put_namespace({"metadata": metadata | {"labels": labels}})
-    inventory, changes = Inventory(view.kubectl), []
+    inventory, changes = Inventory(view.kubectl, view.rules), []
     for budget, members in before.items():
         if members == budget.members:
             continue
         reported = view.reports[budget.quota.id]
-        gained = inventory.usage(budget.quota, budget.members - members)
-        lost = inventory.usage(budget.quota, members - budget.members)
+        gained = lost = None
+        with suppress(MissingRightError):
+            gained = inventory.usage(budget.quota, budget.members - members)
+            lost = inventory.usage(budget.quota, members - budget.members)
         for limit in budget.quota.limits:
             after = used = reported.used.get(limit.key)
             if used is None or gained is None or lost is None:

@@ -1,8 +1,9 @@
 """`project`: a project's caps, and how they are split among its namespaces."""
 
-from quotatree.cli.plugin.inventory import Inventory
+from quotatree.cli.plugin.inventory import Inventory, MissingRightError
+from quotatree.cli.plugin.reported import Reported
 from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
-from quotatree.cli.plugin.view import Reported, View
+from quotatree.cli.plugin.view import View
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json
 from quotatree.core.costs import keys
@@ -28,7 +29,7 @@ def report(view: View, name: str | None, namespace: str | None) -> Json:
     ]
     if name and not reports:
         raise SetupError(f"no ProjectQuota governs project {quoted(name)}")
-    inventory, notes, projects = Inventory(view.kubectl), [], []
+    inventory, notes, projects = Inventory(view.kubectl, view.rules), [], []
     for reported in reports:
         quota, members = reported.quota, _members(view, inventory, reported)
         notes += reported.troubles()
@@ -52,10 +53,11 @@ def report(view: View, name: str | None, namespace: str | None) -> Json:
 def _members(view: View, inventory: Inventory, reported: Reported) -> list[Json] | None:
     quota = reported.quota
     members = view.ledger.budgets[quota.id].members
-    found = (
-        inventory.objects_in(keys.RESOURCE_QUOTAS, members) if view.sees_all_namespaces else None
-    )
-    if found is None:
+    if not view.sees_all_namespaces:
+        return None
+    try:
+        found = inventory.objects_in(keys.RESOURCE_QUOTAS, members)
+    except MissingRightError:
         return None
     allocations: dict[str, list[Charge]] = {member: [] for member in sorted(members)}
     for obj in found:
@@ -68,7 +70,7 @@ def _members(view: View, inventory: Inventory, reported: Reported) -> list[Json]
             {
                 "namespace": member,
                 "allocated": allocated,
-                "unbounded": unbounded_keys(quota, charges),
+                "unbounded": unbounded_keys(quota, charges, view.ledger.quotas_over(member)),
             }
         )
     return rows

@@ -12,6 +12,7 @@ from quotatree.core import Json
 Cell = str | Text
 
 _BAR_WIDTH = 20
+_SHARING = {"guaranteed": "guaranteed", "kept": "kept for others", "surge": "surge"}
 
 
 def printable(text: str) -> str:
@@ -28,7 +29,15 @@ def bar(row: Json) -> Text:
     if percent is None:
         return styled("?" * _BAR_WIDTH, "dim")
     filled = min(_BAR_WIDTH, max(int(percent * _BAR_WIDTH / 100), row["used"] != "0"))
-    colour = "red" if percent >= 100 else "yellow" if percent > 90 else "green"
+    colour = (
+        "green"
+        if row["hard"] is None
+        else "red"
+        if percent >= 100
+        else "yellow"
+        if percent > 90
+        else "green"
+    )
     return Text.assemble(("█" * filled, colour), ("░" * (_BAR_WIDTH - filled), "dim"))
 
 
@@ -36,6 +45,14 @@ def remarks(row: Json) -> str:
     """What must be known about a limit's quota besides its name."""
     said = [*row["scopes"], *([] if row["enforcing"] else ["warn only"])]
     return f" ({', '.join(said)})" if said else ""
+
+
+def sharing(row: Json) -> str:
+    """What a limit's row has to say of guarantees, surge and raises."""
+    shown = row["shown"]
+    said = [f"{shown[name]} {word}" for name, word in _SHARING.items() if name in shown]
+    said += [f"+{each['add']} until {each['until']}" for each in row["raises"]]
+    return ", ".join(said)
 
 
 def aligned(rows: Sequence[Sequence[Cell]]) -> list[Text]:
@@ -47,17 +64,23 @@ def aligned(rows: Sequence[Sequence[Cell]]) -> list[Text]:
         padded = (
             Text.assemble(cell, " " * (w - cell.cell_len))
             for cell, w in zip(row, widths, strict=True)
+            if w
         )
         lines.append(Text("  ").join(padded))
         lines[-1].rstrip()
     return lines
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Left to itself it would exit with 1, which is a verdict.
+
+
 class Screen:
     def __init__(self) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # As kubectl writes, whatever the locale.
-        self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._console = _Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
     def lines(self, lines: Iterable[Cell]) -> None:
         self._console.print(Text("\n").join(styled(x) if isinstance(x, str) else x for x in lines))

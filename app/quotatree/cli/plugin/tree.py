@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from quotatree.cli.plugin.screen import Cell, Screen, aligned, bar, remarks, styled
+from quotatree.cli.plugin.screen import Cell, Screen, aligned, bar, remarks, sharing, styled
 from quotatree.cli.plugin.view import View
 from quotatree.core import Json, names
 
@@ -14,8 +14,8 @@ def report(view: View, start: str | None) -> Json:
     notes = []
     if not view.sees_all_namespaces:
         start = start or view.kubectl.current_namespace()
-        notes.append("you may not list namespaces, so descendants are not shown")
     if start:
+        notes += view.complete([start])
         shown = {*view.look_up(start), *tree.subtree(start)}
     else:
         related = (name for name, at in tree.placed.items() if at.parent or ledger.hrqs_in([name]))
@@ -38,7 +38,7 @@ def report(view: View, start: str | None) -> Json:
                 s.row(limit)
                 | {"name": s.quota.id.name + " (HNC)" * (s.quota.id.kind == names.HNC_HRQS)}
                 for s in reports
-                for limit in s.quota.limits
+                for limit in s.quota.counted
             ],
             "children": [
                 node(child) for child in sorted(shown.intersection(tree.children(name)) - drawn)
@@ -51,7 +51,7 @@ def report(view: View, start: str | None) -> Json:
     for root in trees:
         if flaw := tree.flaw(root["namespace"]):
             notes.append(flaw[1])
-    return {"trees": trees, "notes": notes}
+    return {"trees": trees, "notes": list(dict.fromkeys(notes))}
 
 
 def _rows(node: Json, lead: str, indent: str) -> Iterator[Text | list[Cell]]:
@@ -62,7 +62,8 @@ def _rows(node: Json, lead: str, indent: str) -> Iterator[Text | list[Cell]]:
     yield Text.assemble(lead, styled(node["namespace"], "bold"), styled(aside, "dim"))
     stem = indent + ("│ " if node["children"] else "  ")
     for row in node["limits"]:
-        amounts = f"{row['used'] or '?'}/{row['hard']}"
+        shown = row["shown"]
+        amounts = f"{shown.get('used', '?')}/{shown.get('hard') or shown.get('guaranteed', '-')}"
         percent = "" if row["percent"] is None else f"{row['percent']:>3}%"
         yield [
             stem + row["key"],
@@ -70,6 +71,7 @@ def _rows(node: Json, lead: str, indent: str) -> Iterator[Text | list[Cell]]:
             percent,
             amounts,
             styled(row["name"] + remarks(row), "dim"),
+            sharing(row).replace("kept for others", "kept"),
         ]
     for child in node["children"]:
         last = child is node["children"][-1]

@@ -1,95 +1,96 @@
 """The namespaces and quotas that the user may read, and a record of what they may not."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import Self
 from urllib.parse import quote
 
+from quotatree.cli.plugin.asking import NoAnswerError, ask
+from quotatree.cli.plugin.reported import Reported, reported_by
 from quotatree.cluster import resources
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.cluster.kubectl import Kubectl, in_parallel
 from quotatree.core import Json, names
-from quotatree.core.costs import keys, scopes
-from quotatree.core.costs.quantity import parse
+from quotatree.core.costs import keys
+from quotatree.core.costs.rules import DEFAULT_RULES, Rules
+from quotatree.core.inquiry import Inquiry
 from quotatree.core.ledger.placement import Placement, is_namespace_name, placement_of
 from quotatree.core.ledger.totals import Ledger
-from quotatree.core.quotas.quota import Limit, Quota, QuotaId
+from quotatree.core.quotas.quota import QuotaId
 from quotatree.core.quotas.reading import read_quota
 
 _TREE_KINDS = (names.HRQS, names.HNC_HRQS)
 
 
-@dataclass(frozen=True)
-class Reported:
-    """A quota with the totals that its status reports."""
-
-    quota: Quota
-    used: Mapping[str, int]  # By the key in charges. Absent while unknown.
-    status: Json
-
-    def row(self, limit: Limit) -> Json:
-        used = self.used.get(limit.key)
-        return {
-            "quota": self.quota.label,
-            "key": limit.written,
-            "hard": limit.show(limit.hard),
-            "used": None if used is None else limit.show(used),
-            "left": None if used is None else limit.show(max(0, limit.hard - used)),
-            "percent": None if used is None else used * 100 // limit.hard if limit.hard else 100,
-            "scopes": scopes.describe(self.quota.scope),
-            "enforcing": self.quota.enforcing,
-        }
-
-    def troubles(self) -> list[str]:
-        label = self.quota.label
-        if not self.status:
-            return [f"{label} has no status yet, so its use is unknown"]
-        return [
-            f"{label} is not Ready: {condition.get('message')}"
-            for condition in self.status.get("conditions") or ()
-            if condition.get("type") == "Ready" and condition.get("status") != "True"
-        ] + [
-            f'"{name}" is excluded from quotatree, so its label does not put it under {label}'
-            for name in self.status.get("excludedNamespaces") or ()
-        ]
-
-
-def reported_by(quota: Quota, manifest: Json) -> Reported:
-    status = manifest.get("status") or {}
-    used = status.get("used") or {}
-    return Reported(
-        quota, {x.key: parse(used[x.written]) for x in quota.limits if x.written in used}, status
-    )
-
-
 class View:
-    """The ledger here holds no objects. It says which quota covers which namespace."""
+    """The ledger here holds no objects. It says which quota covers which namespace.
+
+    It is filled by `ask`, from the service, or by `read_all` and `look_up`, from the cluster.
+    """
 
     def __init__(self, kubectl: Kubectl) -> None:
         self.kubectl = kubectl
         self.ledger = Ledger()
+        self.rules, self.project_label = DEFAULT_RULES, names.DEFAULT_PROJECT_LABEL
         self.namespaces: dict[str, Json] = {}
         self.reports: dict[QuotaId, Reported] = {}
         self.unreadable: set[str] = set()  # Namespaces that the user may not get.
         self.hidden: set[str] = set()  # Namespaces whose HRQs the user may not list.
+        self.forbidden: dict[str, str] = {}  # Those that the service kept back, and for what right.
+        self.partial: set[str] = set()  # Those of which it kept back some descendants.
+        self.sees_all_namespaces = self.sees_projects = False
+        self._own_limits: dict[str, Json] = {}
         self._looked_at: set[str] = set()
-        kinds = [
-            resources.NAMESPACES,
-            *map(resources.QUOTAS.__getitem__, (names.PROJECT_QUOTAS, *_TREE_KINDS)),
-        ]
-        namespaces, projects, *trees = in_parallel(lambda kind: kubectl.items(kind.path()), kinds)
+        self._listed_in_each = list(_TREE_KINDS)
+
+    def ask(self, inquiry: Inquiry) -> Json:
+        """Take in what the service tells this user, and return its answer."""
+        answer = ask(self.kubectl, inquiry)
+        self.forbidden |= answer["forbidden"]
+        self.partial.update(answer["partial"])
+        self._own_limits |= answer.get("ownLimits") or {}
+        if "rules" in answer:
+            minor, classes = answer["rules"]
+            self.rules = Rules(minor, frozenset(map(tuple, classes)))
+            self.project_label = answer["projectLabel"]
+        for name, at in answer["namespaces"].items():
+            labels = {names.PARENT: at["parent"], self.project_label: at["project"]}
+            self.namespaces.setdefault(name, {"metadata": {"name": name, "labels": labels}})
+            self.ledger.observe_namespace(name, "", 0, Placement(at["parent"], at["project"]))
+        for quota in answer["quotas"]:
+            quota["metadata"]["labels"] = {self.project_label: quota["project"]}
+            self.put_quota(quota["resource"], quota)
+        self._looked_at.update(answer["namespaces"])
+        return answer
+
+    def read_all(self) -> Self:
+        """Read every namespace and quota, where the user may list them in the whole cluster."""
+        kinds = names.PROJECT_QUOTAS, *_TREE_KINDS
+        paths = [resources.NAMESPACES.path(), *(resources.QUOTAS[kind].path() for kind in kinds)]
+        namespaces, projects, *trees = in_parallel(self.kubectl.items, paths)
         self.sees_all_namespaces, self.sees_projects = namespaces is not None, projects is not None
         self._listed_in_each = [
             kind for kind, found in zip(_TREE_KINDS, trees, strict=True) if found is None
         ]
         labels = ((quota.get("status") or {}).get("projectLabel") for quota in projects or ())
-        self.project_label = next(filter(None, labels), names.DEFAULT_PROJECT_LABEL)
+        self.project_label = next(filter(None, labels), self.project_label)
         for namespace in namespaces or ():
             self.put_namespace(namespace)
-        for kind, found in zip(
-            (names.PROJECT_QUOTAS, *_TREE_KINDS), (projects, *trees), strict=True
-        ):
+        for kind, found in zip(kinds, (projects, *trees), strict=True):
             for manifest in found or ():
                 self.put_quota(kind, manifest)
+        return self
+
+    def complete(self, namespaces: list[str]) -> list[str]:
+        """Have the service fill in these subtrees, if the user cannot. Return any notes."""
+        if self.sees_all_namespaces and not self._listed_in_each:
+            return []
+        try:
+            self.ask(Inquiry(namespaces, descendants=True))
+        except NoAnswerError as error:
+            return [f"{error}, so only what you may read yourself is shown"]
+        return [
+            f'some namespaces under "{name}" are hidden from you' for name in sorted(self.partial)
+        ]
 
     def put_namespace(self, namespace: Json) -> None:
         name = namespace["metadata"]["name"]
@@ -97,9 +98,9 @@ class View:
         self.ledger.observe_namespace(name, "", 0, placement_of(namespace, self.project_label))
 
     def put_quota(self, kind: str, manifest: Json) -> None:
-        quota = read_quota(kind, manifest, self.project_label)
+        quota = read_quota(kind, manifest, self.project_label, self.rules)
         self.reports[quota.id] = reported_by(quota, manifest)
-        self.ledger.put_quota(quota)
+        self.ledger.put_quota(self.reports[quota.id].quota)
         for name in self.reports[quota.id].status.get("excludedNamespaces") or ():
             self.ledger.observe_namespace(name, "", 0, Placement())
 
@@ -172,10 +173,20 @@ class View:
         """The HRQs and ProjectQuotas over a namespace, nearest first."""
         return [self.reports[budget.quota.id] for budget in self.ledger.budgets_over(namespace)]
 
-    def natives(self, namespace: str) -> list[Reported] | None:
-        """The namespace's own ResourceQuotas, without the mirror, or None if they are hidden."""
-        found = self.kubectl.items(resources.RESOURCE_QUOTAS.path(namespace))
-        if found is None:
-            return None
-        own = [obj for obj in found if obj["metadata"]["name"] not in names.DERIVED_QUOTAS]
-        return [reported_by(read_quota(keys.RESOURCE_QUOTAS, obj), obj) for obj in own]
+    def natives(self, namespace: str) -> list[Reported]:
+        """The namespace's own ResourceQuotas, without the mirror, as the service gave them."""
+        return [
+            reported_by(read_quota(keys.RESOURCE_QUOTAS, obj, rules=self.rules), obj)
+            for obj in self._own_limits.get(namespace, {}).get(keys.RESOURCE_QUOTAS, ())
+            if obj["metadata"]["name"] not in names.DERIVED_QUOTAS
+        ]
+
+    def limit_ranges(self, namespace: str) -> list[Json]:
+        return list(self._own_limits.get(namespace, {}).get("limitranges", ()))
+
+    def require(self, namespace: str) -> None:
+        """Fail unless the service has told of this namespace."""
+        if right := self.forbidden.get(namespace):
+            raise SetupError(f'you may not see the room in "{namespace}": that needs {right}')
+        if namespace not in self.namespaces:
+            raise SetupError(f'namespace "{namespace}" does not exist')

@@ -1,0 +1,37 @@
+"""Puts inquiries to the service."""
+
+import json
+
+import msgspec
+
+from quotatree.cluster import resources
+from quotatree.cluster.errors import SetupError
+from quotatree.cluster.kubectl import Kubectl, Reply
+from quotatree.core import Json, names
+from quotatree.core.inquiry import Inquiry
+
+
+class NoAnswerError(SetupError):
+    pass
+
+
+def ask(kubectl: Kubectl, inquiry: Inquiry) -> Json:
+    manifest = {
+        "apiVersion": resources.INQUIRIES.api_version,
+        "kind": "Inquiry",
+        "metadata": {"name": "plugin"},
+        "spec": msgspec.to_builtins(inquiry),
+    }
+    reply = kubectl.send("POST", resources.INQUIRIES.path(), manifest, dryRun="All")
+    if (answer := answer_in(reply)) is not None:
+        return answer
+    if reply.ok:
+        raise NoAnswerError("the quotatree service is down or switched off")
+    if reply.code == 404:
+        raise NoAnswerError("quotatree is not installed, or is older than this plugin")
+    raise NoAnswerError(reply.message.rpartition("denied the request: ")[2])
+
+
+def answer_in(reply: Reply) -> Json | None:
+    _, found, document = reply.message.partition(f"denied the request: {names.ANSWER}")
+    return json.loads(document) if found and not reply.ok else None

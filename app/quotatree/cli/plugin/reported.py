@@ -1,0 +1,79 @@
+"""A quota with the totals that its status reports, and its limits as rows of a report."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from quotatree.core import Json
+from quotatree.core.costs import keys, pools, scopes
+from quotatree.core.costs.quantity import parse
+from quotatree.core.quotas.quota import Limit, Quota
+from quotatree.core.quotas.raises import write_time
+
+
+@dataclass(frozen=True)
+class Reported:
+    quota: Quota
+    used: Mapping[str, int]  # By the key in charges. Absent while unknown.
+    status: Json = field(default_factory=dict)
+
+    @property
+    def kept(self) -> dict[str, int]:
+        return {keys.canonical(k): parse(n) for k, n in (self.status.get("kept") or {}).items()}
+
+    def row(self, limit: Limit, kept: int | None = None) -> Json:
+        """`kept` is the room that is kept from one namespace. Without it, all that is kept."""
+        quota, used = self.quota, self.used.get(limit.key)
+        kept = self.kept.get(limit.key, 0) if kept is None else kept
+        capped = limit in quota.limits
+        guarantees = (each.hard for each in quota.guarantees if each.key == limit.key)
+        guaranteed = next(guarantees, 0) * quota.enforcing
+        left = None if used is None or not capped else max(0, limit.hard - used - kept)
+        amounts = {
+            "hard": limit.hard if capped else None,
+            "used": used,
+            "left": left,
+            "guaranteed": guaranteed or None,
+            "kept": kept or None,
+            "surge": limit.surge or None,
+        }
+        return {
+            "quota": quota.label,
+            "key": limit.written,
+            **{name: None if n is None else limit.show(n) for name, n in amounts.items()},
+            "percent": None if used is None else used * 100 // limit.hard if limit.hard else 100,
+            "raises": [
+                {
+                    "add": limit.show(each.add[limit.key]),
+                    "until": write_time(each.until),
+                    "reason": each.reason,
+                }
+                for each in quota.raises
+                if capped and limit.key in each.add
+            ],
+            "scopes": scopes.describe(quota.scope)
+            + [f"nodes {pools.describe(quota.pool)}"] * bool(quota.pool),
+            "enforcing": quota.enforcing,
+            "shown": {name: limit.brief(n) for name, n in amounts.items() if n is not None},
+        }
+
+    def troubles(self) -> list[str]:
+        label = self.quota.label
+        if not self.status:
+            return [f"{label} has no status yet, so its use is unknown"]
+        false = [c for c in self.status.get("conditions") or () if c.get("status") != "True"]
+        return [
+            *(f"{label} is not Ready: {c.get('message')}" for c in false if c["type"] == "Ready"),
+            *(str(c.get("message")) for c in false if c["type"] == "GuaranteesFit"),
+            *(
+                f'"{name}" is excluded from quotatree, so its label does not put it under {label}'
+                for name in self.status.get("excludedNamespaces") or ()
+            ),
+        ]
+
+
+def reported_by(quota: Quota, manifest: Json) -> Reported:
+    status = manifest.get("status") or {}
+    used = status.get("used") or {}
+    known = {x.key: parse(used[x.written]) for x in quota.counted if x.written in used}
+    return Reported(quota.at(time.time()), known, status)
