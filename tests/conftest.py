@@ -3,9 +3,12 @@ from hypothesis import HealthCheck, settings
 
 from quotatree.sandbox import binaries, release
 from quotatree.sandbox.control_plane import ControlPlane
-from tests.support.api import Api
+from tests.support import manifests as m
+from tests.support.api import Api, ok
 from tests.support.faults import FaultProxy
 from tests.support.fleet import Fleet
+from tests.support.plugin import Plugin
+from tests.support.workloads import removing_workloads
 
 settings.register_profile(
     "seeded",
@@ -17,7 +20,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # So that a new namespace holds no ConfigMap. The demo and the quickstart run with the publisher on.
-CONTROLLERS = ("*", "-root-ca-certificate-publisher-controller")
+# And so that a Node with no kubelet is not tainted as lost.
+CONTROLLERS = ("*", "-root-ca-certificate-publisher-controller", "-node-lifecycle-controller")
 
 
 def pytest_addoption(parser):
@@ -81,6 +85,32 @@ def fleet(shared_fleet):
 def faults(plane):
     with FaultProxy(plane) as proxy:
         yield proxy
+
+
+@pytest.fixture
+def plugin(plane):
+    return Plugin(plane)
+
+
+@pytest.fixture
+def nodes(admin):
+    """Four nodes, of which the last is tainted for GPUs."""
+    made = []
+    for number in range(4):
+        labels = {"zone": "ab"[number % 2], "gpu": str(number == 3).lower()}
+        made.append(admin.make(m.manifest("v1", "Node", None, {"labels": labels})))
+        taints = [{"key": "gpu", "effect": "NoSchedule"}] * (number == 3)
+        ok(admin.patch(made[-1], {"spec": {"taints": taints}}))
+    yield made
+    for node in made:
+        ok(admin.delete(node))
+
+
+@pytest.fixture
+def tidy(admin):
+    """Removes the test's workloads afterwards, so that their controllers fall silent."""
+    with removing_workloads(admin):
+        yield
 
 
 @pytest.fixture

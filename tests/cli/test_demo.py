@@ -36,6 +36,7 @@ def test_the_built_wheel_runs_the_demo_from_an_empty_folder(programs, tmp_path):
     assert done.returncode == 0, done.stderr
     for shown in (
         'exceeded hierarchical quota in namespace "team-a"',
+        "is kept for others",
         "exceeded project quota",
         "├── service-a",
         "█",

@@ -1,6 +1,11 @@
+import subprocess
+import time
+
 import yaml
 
+from quotatree.cluster import kubectl, resources
 from quotatree.core import names
+from quotatree.core.quotas.raises import parse_time
 from tests.support import manifests as m
 from tests.support.api import eventually, ok
 
@@ -60,18 +65,128 @@ def test_describe_finds_the_tightest_and_the_heaviest(api, plugin):
     assert "No limit applies" in plugin.run("describe", api.namespace())
 
 
-def test_a_tenant_is_told_what_is_hidden(api, plugin):
-    _, org, a, _ = api.tree({"secrets": "1"})
-    tenant = api.tenant()
-    api.grant(tenant, "admin", a)
-    for command in ("describe", "tree"):
-        said = plugin.run(command, a, f"--as={tenant.user}")
-        assert f'you may not read the quotas in "{org}"' in said
-        assert "No limit applies" not in said
-    assert "you may not list projectquotas" in plugin.run("project", f"--as={tenant.user}", code=2)
+def test_a_tenant_with_view_sees_their_room_and_no_sibling(api, plugin):
+    raised = {"add": {"secrets": 2}, "until": "2099-01-01T00:00:00Z", "reason": "for the sibling"}
+    top, org, team, sibling = api.tree({"secrets": "8"}, raises=[raised])
+    leaf, tenant = api.namespace(parent=team), api.tenant()
+    api.enforce(m.hrq({}, guaranteed={"secrets": 4}), sibling)
+    api.enforce(m.hrq({}, guaranteed={"secrets": 2}), leaf)
+    api.make(m.secret(), sibling)
+    eventually(lambda: len(api.status(top)["heaviestNamespaces"]), 1)
+    api.grant(tenant, "view", leaf)
+    flag = f"--as={tenant.user}"
+    report = plugin.report("describe", leaf, flag)
+    row, own = report["limits"]
+    assert (row["hard"], row["used"], row["kept"], row["left"]) == ("10", "1", "3", "6")
+    assert (row["raises"][0]["until"], own["guaranteed"]) == (raised["until"], "2")
+    assert report["limits"] == [
+        each | {"raises": [r | {"reason": ""} for r in each["raises"]]}
+        for each in plugin.report("describe", leaf)["limits"]
+    ]
+    said = plugin.run("describe", leaf, flag) + plugin.run("tree", leaf, flag)
+    assert "3 kept for others, +2 until 2099-01-01T00:00:00Z" in said
+    assert sibling not in said + str(report)
+    for hidden in (sibling, org, "nowhere"):
+        refused = plugin.run("describe", hidden, flag, code=2)
+        assert f'needs "list" on {names.HRQS} in namespace "{hidden}"' in refused
+    assert "you may not list projectquotas" in plugin.run("project", flag, code=2)
     api.grant(tenant, "view", org)
-    report = plugin.report("describe", a, f"--as={tenant.user}")
-    assert (report["complete"], report["limits"][0]["left"]) == (True, "1")
+    assert sibling in plugin.run("describe", leaf, flag)
+
+
+def test_an_inquiry_tells_nothing_more_and_is_never_stored(api):
+    _, _, a, b = api.tree({"secrets": "1"})
+    tenant = api.tenant()
+    api.grant(tenant, "view", a)
+    hidden = api.namespace(parent=a)
+
+    def ask(spec, **options):
+        inquiry = m.manifest("quotatree.io/v1alpha1", "Inquiry", spec=spec)
+        return tenant.http.post(resources.INQUIRIES.path(), json=inquiry, params=options)
+
+    everything = {"descendants": True, "waiting": True, "ownLimits": True}
+    said = ask({"namespaces": [a], **everything}, dryRun="All").text
+    assert (a in said, b in said, hidden in said) == (True, False, False)
+    assert "limits" not in ask({"namespaces": [b], **everything}, dryRun="All").text
+    assert "malformed" in ask({"namespaces": ["../secrets"]}, dryRun="All").text
+    assert "never stored" in ask({}).text
+
+
+def test_describe_says_so_while_the_service_is_down(fleet, admin, plugin):
+    fleet.start()
+    _, org, a, _ = admin.tree({"secrets": "1"})
+    fleet.stop_all()
+    assert "the quotatree service is down" in plugin.run("describe", a, code=2)
+    assert "0/1" in plugin.run("tree", org)
+
+
+def test_raise(api, plugin):
+    ended = {"add": {"cpu": 1}, "until": "2020-01-01T00:00:00Z"}
+    quota, org, a, _ = api.tree({"requests.cpu": "2", "memory": "400Gi"}, raises=[ended])
+    said = plugin.run("raise", org, "cpu=10", "--for", "7d", "--reason", "load test")
+    assert "dropped 1 that had ended" in said
+    (added,) = api.get(quota)["spec"]["raises"]
+    assert abs(parse_time(added["until"]) - time.time() - 7 * 86400) < 300
+    api.ready(quota)
+    api.make(m.pod(requests={"cpu": "11", "memory": "73216Mi"}), a)
+    summary = "requests.cpu: 11/12 (10 raised), memory: 71.5Gi/400Gi"
+    eventually(lambda: api.status(quota)["summary"], summary)
+    assert api.status(quota)["used"]["memory"] == "73216Mi"
+    drawn = plugin.run("tree", org)
+    assert ("71.5Gi/400Gi" in drawn, f"+10 until {added['until']}" in drawn) == (True, True)
+    tenant = api.tenant()
+    api.grant(tenant, "admin", org)
+    assert "cannot patch" in plugin.run(
+        "raise", org, "cpu=1", "--for=1h", f"--as={tenant.user}", code=1
+    )
+    for args, wrong in (
+        (["cpu=1", "--for=soon"], "--for"),
+        (["cpu=lots", "--for=1h"], "must be a quantity"),
+        (["pods=1", "--for=1h"], "limits pods"),
+    ):
+        assert wrong in plugin.run("raise", org, *args, code=2)
+
+
+def test_audit_needs_no_hrq_and_then_tells_whom_one_will_break(api, plugin, plane, tidy):
+    org = api.namespace()
+    team = api.namespace(parent=org)
+    leaf = api.namespace(parent=team)
+    api.make(m.workload(replicas=2, requests={"cpu": "2", "memory": "1Gi"}, name="sized"), team)
+    api.make(m.workload(name="unsized"), leaf)
+    api.make(m.workload("CronJob", name="nightly", schedule="0 0 29 2 *"), leaf)
+    used = {"pods": "3", "requests.cpu": "4", "requests.memory": "2Gi"}
+    eventually(lambda: plugin.report("audit", org)["used"], used)
+    report = plugin.report("audit", org)
+    assert (report["children"][1], report["atRisk"]) == ({"namespace": team, "used": used}, [])
+    suggested = plugin.run("audit", org, "-o", "yaml")
+    plane.must("kubectl", "apply", "-f", "-", stdin=suggested)
+    quota = api.ready(yaml.safe_load(suggested))
+    assert quota["spec"]["hard"] == {"pods": "4", "requests.cpu": "5", "requests.memory": "3Gi"}
+    risks = {each["workload"]: each["reason"] for each in plugin.report("audit", org)["atRisk"]}
+    assert "must specify requests.cpu" in risks["Deployment unsized"]
+    assert "must specify requests.cpu" in risks["CronJob nightly"]
+    assert risks["Deployment sized"].startswith("a replacement fits, but one more does not")
+    api.make(m.limit_range(default={"cpu": "100m", "memory": "1Mi"}), leaf)
+    assert "unsized" not in plugin.run("audit", org)
+
+
+def test_a_closed_pipe_prints_no_traceback(api, plugin):
+    _, org, _, _ = api.tree({"secrets": "1"})
+    for output in ([], ["-o", "json"]):
+        command = ["kubectl", "quotatree", "tree", org, *output]
+        with subprocess.Popen(command, env=plugin.env, stdout=-1, stderr=-1) as process:
+            process.stdout.close()
+            assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_without_unix_sockets_the_proxy_needs_a_secret(plane, monkeypatch):
+    monkeypatch.setattr(kubectl, "UNIX_SOCKETS", False)
+    for name in ("PATH", "KUBECONFIG"):
+        monkeypatch.setenv(name, plane.env[name])
+    with kubectl.Kubectl([]) as client:
+        assert client.get("/api/v1/namespaces/default")["kind"] == "Namespace"
+        client._prefix = ""
+        assert client.get("/api/v1/namespaces/default") is None
 
 
 def test_an_excluded_namespace_is_not_drawn_as_a_member(api, plugin):

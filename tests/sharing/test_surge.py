@@ -4,6 +4,8 @@ from tests.support import manifests as m
 from tests.support.api import eventually, ok, refusal, warnings
 from tests.support.workloads import count, failed_creates, play_kubelet
 
+pytestmark = pytest.mark.usefixtures("tidy")
+
 CAREFUL = {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 3}}
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import json
 import ssl
 import time
 from dataclasses import dataclass
 
 from aiohttp import web
 
+from quotatree.core import names
 from quotatree.sandbox.process import free_port
 from quotatree.sandbox.proxy import Background
 from tests.support import manifests as m
@@ -101,4 +103,38 @@ class Policy:
         response = {"uid": review.pop("request")["uid"], "allowed": not rule.refuses}
         if rule.refuses:
             response["status"] = {"code": 403, "reason": "Forbidden", "message": REFUSAL}
+        return web.json_response(review | {"response": response})
+
+
+class Injector(Policy):
+    """A mutating webhook that adds a container to the pods of namespaces with these labels."""
+
+    def __init__(self, api, labels, container, witness):
+        super().__init__(api)
+        self._labels, self._container, self._witness = labels, container, witness
+
+    def __enter__(self):
+        super().__enter__()
+        entry = self._entry(Rule(), "", "pods") | {
+            "namespaceSelector": {"matchLabels": self._labels}
+        }
+        kind = "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"
+        self._configs.append((self._api.make(m.manifest(*kind, webhooks=[entry])), self._witness))
+        eventually(lambda: self._in_force(self._witness))
+        return self
+
+    def _in_force(self, namespace):
+        pod = m.pod()
+        pod["metadata"]["labels"] = {names.PRICE: "true"}
+        return self._container["name"] in self._api.create(pod, namespace, dry_run=True).text
+
+    async def _handle(self, request):
+        review = await request.json()
+        patch = [{"op": "add", "path": "/spec/containers/-", "value": self._container}]
+        response = {
+            "uid": review.pop("request")["uid"],
+            "allowed": True,
+            "patchType": "JSONPatch",
+            "patch": base64.b64encode(json.dumps(patch).encode()).decode(),
+        }
         return web.json_response(review | {"response": response})

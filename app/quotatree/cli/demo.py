@@ -24,10 +24,11 @@ def _namespace(name: str, label: str = "") -> str:
     return f"apiVersion: v1\nkind: Namespace\nmetadata: {{name: {name}{labels}}}\n"
 
 
-def _hrq(namespace: str, hard: str) -> str:
+def _hrq(namespace: str, amounts: str, field: str = "hard") -> str:
     return (
         f"apiVersion: {names.API_VERSIONS[names.HRQS]}\nkind: HierarchicalResourceQuota\n"
-        f"metadata: {{name: {namespace}-hrq, namespace: {namespace}}}\nspec:\n  hard: {{{hard}}}\n"
+        f"metadata: {{name: {namespace}-hrq, namespace: {namespace}}}\nspec:\n"
+        f"  {field}: {{{amounts}}}\n"
     )
 
 
@@ -132,13 +133,17 @@ def _tell_of_trees(story: _Story) -> None:
     story.wait_for_use("cpu", "2")
     story.kubectl("scale deployment web --replicas=3 -n team-b")
     story.wait_for_use("cpu", "1500m")
+    story.say("4. A guarantee keeps room for one part of the tree, whoever comes first.")
+    story.kubectl("apply -f -", _hrq("service-a", "cpu: 500m", "guaranteed"))
+    story.kubectl("wait --for=condition=Ready hrq/service-a-hrq -n service-a")
+    story.kubectl("run extra --image=nginx -n team-b", refused="is kept for others")
     story.plugin("tree")
     story.kubectl("get hrq -A")
 
 
 def _tell_of_projects(story: _Story) -> None:
     member = f"{names.DEFAULT_PROJECT_LABEL}: shop"
-    story.say("4. A ProjectQuota caps what a project's ResourceQuotas add up to.")
+    story.say("5. A ProjectQuota caps what a project's ResourceQuotas add up to.")
     story.kubectl(
         "apply -f -", _PROJECT_QUOTA, _namespace("shop-web", member), _namespace("shop-db", member)
     )
@@ -146,7 +151,7 @@ def _tell_of_projects(story: _Story) -> None:
     story.kubectl("create quota compute --hard=cpu=6 -n shop-web")
     story.kubectl("create quota compute --hard=cpu=5 -n shop-db", refused="exceeded project quota")
     story.plugin("project shop")
-    story.say("5. A tenant who may edit their namespace still cannot leave its budget.")
+    story.say("6. A tenant who may edit their namespace still cannot leave its budget.")
     story.kubectl("create role relabel --verb=get,patch --resource=namespaces -n team-b")
     story.kubectl("create rolebinding relabel --role=relabel --user=tenant -n team-b")
     story.kubectl(f"label namespace team-b {names.PARENT}- --as=tenant", refused="leaving HRQ")

@@ -1,98 +1,93 @@
-"""`describe`: every limit that binds one namespace."""
+"""`describe`: every limit that binds one namespace, and who is waiting for room."""
 
-from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
-from quotatree.cli.plugin.view import Reported, View
+from quotatree.cli.plugin.keeping import Keeping
+from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, sharing, styled
+from quotatree.cli.plugin.view import View
 from quotatree.core import Json
-from quotatree.core.quotas.quota import Limit
+from quotatree.core.costs.quantity import CEILING, parse
+from quotatree.core.inquiry import Inquiry
 
 _HEAVIEST = 5
+_OUTCOMES = {"refused": "refused", "delayed": "delayed", "warned": "would be refused"}
 
 
 def report(view: View, name: str) -> Json:
-    lineage = view.look_up(name)
+    answer = view.ask(Inquiry([name], waiting=True, own_limits=True))
+    view.require(name)
     tree = view.ledger.tree
-    notes, project, natives = view.blind_spots(lineage), tree.project(name), view.natives(name)
-    if natives is None:
-        notes.append(f'you may not read the ResourceQuotas in "{name}", so more limits may apply')
-    if project and not view.read_project(project):
-        notes.append(f'you may not read ProjectQuotas, so project "{project}" may have caps')
-    if lineage[-1] not in view.unreadable and (flaw := tree.flaw(name)):
-        notes.append(flaw[1])
-    reports = [*(natives or ()), *view.over(name)]
-    notes += [trouble for reported in reports for trouble in reported.troubles()]
+    reports = [*view.natives(name), *view.over(name)]
+    notes = [flaw[1]] if (flaw := tree.flaw(name)) else []
+    notes += [f'"{name}" is excluded from quotatree'] * (name in answer["excluded"])
+    notes += dict.fromkeys(trouble for reported in reports for trouble in reported.troubles())
     trees = [reported for reported in reports if not reported.quota.is_project]
-    limits = sorted(
-        ((s, x) for s in trees for x in s.quota.limits),
-        key=lambda pair: (pair[1].key, _left(*pair)),
-    )
-    rows, seen = [], set()
-    for reported, limit in limits:
-        group = (limit.key, reported.quota.scope)
-        tightest = reported.quota.enforcing and group not in seen
-        rows.append(reported.row(limit) | {"tightest": tightest})
-        if tightest:
+    withheld = Keeping(trees, tree).kept_from(trees, trees)
+    rows = [
+        (each, x, each.row(x, withheld(each, x.key))) for each in trees for x in each.quota.counted
+    ]
+    rows.sort(key=lambda row: (row[1].key, parse(row[2]["left"]) if row[2]["left"] else CEILING))
+    seen = set()
+    for reported, limit, row in rows:
+        group = limit.key, reported.quota.selection
+        row["tightest"] = reported.quota.enforcing and bool(row["hard"]) and group not in seen
+        if row["tightest"]:
             seen.add(group)
     return {
         "namespace": name,
-        "ancestors": lineage[1:],
-        "project": project,
-        "complete": not view.blind_spots(lineage) and natives is not None,
-        "limits": rows,
+        "ancestors": tree.lineage(name)[1:],
+        "project": tree.project(name),
+        "complete": True,
+        "limits": [row for _, _, row in rows],
         "projectCaps": [s.row(x) for s in reports if s.quota.is_project for x in s.quota.limits],
         "heaviest": [
             {"quota": reported.quota.label, **share}
             for reported in trees
             for share in (reported.status.get("heaviestNamespaces") or [])[:_HEAVIEST]
         ],
+        "waiting": answer["waiting"],
         "notes": notes,
     }
 
 
-def _left(reported: Reported, limit: Limit) -> int:
-    return limit.hard - reported.used.get(limit.key, 0)
-
-
 def _cells(row: Json) -> list[Cell]:
-    quota = row["quota"] + remarks(row)
+    shown, none = row["shown"], "?" if row["hard"] else "-"
+    amounts = shown.get("used", "?"), shown.get("hard", none), shown.get("left", none)
     mark = styled("tightest" if row.get("tightest") else "", "bold")
-    return [row["key"], bar(row), row["used"] or "?", row["hard"], row["left"] or "?", quota, mark]
+    return [row["key"], bar(row), *amounts, row["quota"] + remarks(row), mark, sharing(row)]
 
 
 def draw(screen: Screen, report: Json) -> None:
     path = " > ".join([*reversed(report["ancestors"]), report["namespace"]])
-    screen.lines(
-        [
-            f"Namespace: {path}",
-            *([f"Project:   {report['project']}"] if report["project"] else []),
-            "",
-        ]
-    )
+    project = [f"Project:   {report['project']}"] if report["project"] else []
+    screen.lines([f"Namespace: {path}", *project, ""])
     if report["limits"]:
-        screen.table(
-            ["KEY", "", "USED", "LIMIT", "LEFT", "QUOTA", ""], list(map(_cells, report["limits"]))
-        )
+        header = ["KEY", "", "USED", "LIMIT", "LEFT", "QUOTA", "", ""]
+        screen.table(header, list(map(_cells, report["limits"])))
     else:
-        screen.lines(
-            [
-                "No limit applies."
-                if report["complete"]
-                else "None of the quotas that you may read applies."
-            ]
-        )
+        screen.lines(["No limit applies."])
     if report["projectCaps"]:
         screen.lines(["", "What the project's ResourceQuotas may add up to:"])
-        screen.table(
-            ["KEY", "", "ALLOCATED", "CAP", "LEFT", "QUOTA", ""],
-            list(map(_cells, report["projectCaps"])),
-        )
+        header = ["KEY", "", "ALLOCATED", "CAP", "LEFT", "QUOTA", "", ""]
+        screen.table(header, list(map(_cells, report["projectCaps"])))
     if report["heaviest"]:
         screen.lines(["", "Who uses the most:"])
         shares = [
             [
-                share["quota"],
-                share["namespace"],
-                ", ".join(f"{key}={n}" for key, n in share["used"].items()),
+                each["quota"],
+                each["namespace"],
+                ", ".join(f"{k}={n}" for k, n in each["used"].items()),
             ]
-            for share in report["heaviest"]
+            for each in report["heaviest"]
         ]
         screen.table(["QUOTA", "NAMESPACE", "USES"], shares)
+    if report["waiting"]:
+        screen.lines(["", "Waiting for room:"])
+        waiting = [
+            [
+                w["namespace"],
+                w["workload"],
+                w["since"],
+                f"{w['creating']} {_OUTCOMES[w['outcome']]} by {w['reason']}",
+            ]
+            for w in report["waiting"]
+        ]
+        screen.table(["NAMESPACE", "WORKLOAD", "SINCE", "WHY"], waiting)

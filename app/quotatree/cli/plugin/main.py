@@ -2,12 +2,17 @@
 
 import argparse
 import json
+import os
+import signal
 import sys
 from collections.abc import Callable
 
 import yaml
 
-from quotatree.cli.plugin import check, describe, move, project, tree
+from quotatree.cli.plugin import audit, create, describe, move, project, raising, tree
+from quotatree.cli.plugin.check import command as check
+from quotatree.cli.plugin.check.files import Source
+from quotatree.cli.plugin.inventory import MissingRightError
 from quotatree.cli.plugin.screen import Screen, printable
 from quotatree.cli.plugin.view import View
 from quotatree.cluster.errors import ApiError, SetupError
@@ -60,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in (
         ("tree", "draw the hierarchy, with a bar for each limit"),
         ("describe", "list every limit that binds a namespace, and the room left"),
+        ("audit", "show what a subtree uses, and whom its HRQs will break; -o yaml prints an HRQ"),
     ):
         command(name, summary).add_argument("name", nargs="?", type=_namespace, metavar="NAMESPACE")
     command("project", "show a project's caps and allocations").add_argument(
@@ -72,6 +78,20 @@ def _parser() -> argparse.ArgumentParser:
     checking.add_argument(
         "-R", "--recursive", action="store_true", help="also read folders within folders"
     )
+    checking.add_argument(
+        "--helm",
+        action=argparse.BooleanOptionalAction,
+        help="whether Helm will apply them; without this, helm template's comments decide",
+    )
+    creating = command("create", "make a child namespace, and wait until you can use it")
+    creating.add_argument("name", type=_namespace, metavar="NAME")
+    creating.add_argument("--parent", required=True, type=_namespace)
+    adding = command("raise", "add to an HRQ's limits for a while")
+    adding.add_argument("name", type=_namespace, metavar="NAMESPACE")
+    adding.add_argument("amounts", nargs="+", metavar="KEY=AMOUNT")
+    adding.add_argument("--for", required=True, dest="duration", help="such as 12h or 7d")
+    adding.add_argument("--reason", default="", metavar="TEXT")
+    adding.add_argument("--quota", metavar="NAME", help="the HRQ, if several limit these keys")
     moving = command("move", "give a namespace another parent")
     moving.add_argument("name", type=_namespace, metavar="NAMESPACE")
     moving.add_argument(
@@ -92,45 +112,66 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(args: argparse.Namespace) -> tuple[Json, Callable[[Screen, Json], None]]:
-    given = vars(args)
-    kubectl = Kubectl([f"--{flag}={value}" for flag in _PASSED_ON for value in given.get(flag, ())])
+def _run(args: argparse.Namespace, kubectl: Kubectl) -> tuple[Json, Callable[[Screen, Json], None]]:
+    given, view = vars(args), View(kubectl)
     namespace = None if given.get("all_namespaces") else given.get("namespace")
-    if args.command == "check":
-        flags = [f"--filename={name}" for name in args.filename] + ["--recursive"] * args.recursive
-        flags += [f"--namespace={namespace}"] if namespace else []
-        return check.report(kubectl, list(kubectl.manifests(*flags))), check.draw
-    if args.command in ("describe", "move") and given.get("all_namespaces"):
+    if given.get("all_namespaces") and args.command not in ("tree", "project", "check"):
         raise SetupError(f"{args.command} takes one namespace; tree -A shows them all")
-    view = View(kubectl)
-    if args.command == "tree":
-        return tree.report(view, args.name or namespace), tree.draw
-    if args.command == "describe":
-        return describe.report(
-            view, args.name or namespace or kubectl.current_namespace()
-        ), describe.draw
-    if args.command == "project":
-        return project.report(view, args.name, namespace), project.draw
-    return move.report(view, args.name, args.to or None, dry_run=args.dry_run != "none"), move.draw
+    match args.command:
+        case "check":
+            source = Source(args.filename, args.recursive, namespace, args.helm)
+            return check.report(view, source), check.draw
+        case "describe" | "audit":
+            name = args.name or namespace or kubectl.current_namespace()
+            module = describe if args.command == "describe" else audit
+            return module.report(view, name), module.draw
+        case "create":
+            return create.report(kubectl, args.name, args.parent), create.draw
+        case "raise":
+            amounts, seconds = raising.amounts_in(args.amounts), raising.seconds_in(args.duration)
+            return raising.report(
+                kubectl, args.name, amounts, seconds, args.reason, args.quota
+            ), raising.draw
+        case "tree":
+            return tree.report(view.read_all(), args.name or namespace), tree.draw
+        case "project":
+            return project.report(view.read_all(), args.name, namespace), project.draw
+    dry_run = args.dry_run != "none"
+    return move.report(view.read_all(), args.name, args.to or None, dry_run=dry_run), move.draw
+
+
+def _print(report: Json, draw: Callable[[Screen, Json], None], output: str | None) -> None:
+    match output:
+        case "json":
+            print(json.dumps(report, indent=2))
+        case "yaml":
+            print(yaml.safe_dump(report.get("hrq", report), sort_keys=False), end="")
+            for note in report["notes"] if "hrq" in report else ():
+                print(f"# {printable(note)}")
+        case _:
+            screen = Screen()
+            draw(screen, report)
+            screen.notes(report["notes"])
+    sys.stdout.flush()
 
 
 def main() -> int:
     """Exit 0 on success, 1 if the answer is no, and 2 if there is no answer."""
     args = _parser().parse_args()
+    given = vars(args)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the proxy ends with us.
     try:
-        report, draw = _run(args)
-    except (ApiError, SetupError) as error:
+        with Kubectl(
+            [f"--{f}={value}" for f in _PASSED_ON for value in given.get(f, ())]
+        ) as kubectl:
+            report, draw = _run(args, kubectl)
+    except (ApiError, SetupError, MissingRightError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-    match vars(args).get("output"):
-        case "json":
-            print(json.dumps(report, indent=2))
-        case "yaml":
-            print(yaml.safe_dump(report, sort_keys=False), end="")
-        case _:
-            screen = Screen()
-            draw(screen, report)
-            screen.notes(report["notes"])
+    try:
+        _print(report, draw, given.get("output"))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For Python's last flush.
     return int(report.get("fits") is False or report.get("allowed") is False)

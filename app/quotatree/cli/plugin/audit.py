@@ -1,0 +1,71 @@
+"""`audit`: what a subtree uses, an HRQ to start from, and whom its limits will break."""
+
+from quotatree.cli.plugin.inventory import Inventory
+from quotatree.cli.plugin.next_pods import at_risk
+from quotatree.cli.plugin.screen import Screen
+from quotatree.cli.plugin.view import View
+from quotatree.core import Json, names
+from quotatree.core.costs import keys, quantity
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.costs.quantity import ONE
+from quotatree.core.inquiry import Inquiry
+
+_KINDS = (keys.PODS, keys.VOLUME_CLAIMS, keys.SERVICES)
+_ALWAYS = (keys.PODS, "requests.cpu", "requests.memory")
+_IF_USED = ("requests.storage", "services.loadbalancers", "services.nodeports")
+_HEADROOM = 4  # A quarter more is what a rolling update surges by, unless it says otherwise.
+
+
+def report(view: View, name: str) -> Json:
+    view.ask(Inquiry([name], descendants=True))
+    view.require(name)
+    tree, inventory = view.ledger.tree, Inventory(view.kubectl, view.rules)
+    members = tree.subtree(name)
+    branch = {n: child for child in tree.children(name) for n in tree.subtree(child)} | {name: name}
+    parts: dict[str, Amounts] = {top: {} for top in (name, *sorted(tree.children(name)))}
+    total: Amounts = {}
+    for kind in _KINDS:
+        for obj in inventory.objects_in(kind, members):
+            for sums in (total, parts[branch[obj["metadata"]["namespace"]]]):
+                add(sums, charge_of(kind, obj, view.rules).amounts)
+    extended = sorted(key for key in total if key.startswith("requests.") and "/" in key)
+    shown = [*_ALWAYS, *(key for key in (*extended, *_IF_USED) if total.get(key))]
+
+    def written(amounts: Amounts) -> Json:
+        return {key: keys.render(key, amounts.get(key, 0)) for key in shown}
+
+    return {
+        "namespace": name,
+        "used": written(total),
+        "children": [{"namespace": top, "used": written(sums)} for top, sums in parts.items()],
+        "hrq": {
+            "apiVersion": names.API_VERSIONS[names.HRQS],
+            "kind": names.KIND_NAMES[names.HRQS],
+            "metadata": {
+                "name": name,
+                "namespace": name,
+                "annotations": {names.ENFORCEMENT: "warn"},
+            },
+            "spec": {"hard": {key: _with_headroom(key, total.get(key, 0)) for key in shown}},
+        },
+        "atRisk": at_risk(view, inventory, members),
+        "notes": [f'some namespaces under "{name}" are hidden from you, and left out']
+        * bool(view.partial),
+    }
+
+
+def _with_headroom(key: str, amount: int) -> str:
+    unit = quantity.parse("1Gi") if keys.is_in_bytes(key) else ONE
+    units = max(1, -(-(amount + amount // _HEADROOM) // unit))
+    return f"{units}Gi" if keys.is_in_bytes(key) else str(units)
+
+
+def draw(screen: Screen, report: Json) -> None:
+    rows = [[part["namespace"], *part["used"].values()] for part in report["children"]]
+    rows[0][0] += " (itself)"
+    screen.table(["NAMESPACE", *report["used"]], [*rows, ["total", *report["used"].values()]])
+    if report["atRisk"]:
+        screen.lines(["", "The next pod of these would be refused:"])
+        risks = [[each["namespace"], each["workload"], each["reason"]] for each in report["atRisk"]]
+        screen.table(["NAMESPACE", "WORKLOAD", "WHY"], risks)

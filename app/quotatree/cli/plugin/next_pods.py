@@ -1,0 +1,81 @@
+"""Which running workloads would not get their next pod, were every HRQ over them enforced."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from quotatree.cli.plugin.inventory import Inventory
+from quotatree.cli.plugin.keeping import Keeping
+from quotatree.cli.plugin.view import View
+from quotatree.core import Json
+from quotatree.core.costs import keys, pods
+from quotatree.core.forecasts import workloads
+from quotatree.core.forecasts.defaults import defaulted_pod
+from quotatree.core.forecasts.rollouts import Rollout, Room, more_pods
+
+_LISTS = ("containers", "initContainers")
+
+
+def at_risk(view: View, inventory: Inventory, members: list[str]) -> list[Json]:
+    tree, reports = view.ledger.tree, list(view.reports.values())
+    governed = [name for name in members if view.ledger.hrqs_in(tree.lineage(name))]
+    keeping, ranges = Keeping(reports, tree), inventory.objects_in("limitranges", governed)
+    found: dict[tuple[str, str], str] = {}
+    rooms: dict[str, list[Room]] = {}
+    for namespace, title, spec, running in _workloads(inventory, governed):
+        if namespace not in rooms:
+            over = [each for each in view.over(namespace) if not each.quota.is_project]
+            withheld = keeping.kept_from(over, reports)
+            rooms[namespace] = [
+                Room(each.quota, each.used, {key: withheld(each, key) for key in each.quota.keys})
+                for each in over
+            ]
+        own = (each for each in ranges if each["metadata"]["namespace"] == namespace)
+        rollout = Rollout(defaulted_pod(spec, own), 1, rules=view.rules)
+        another = more_pods(rollout, rooms[namespace])
+        if another and not another.pods:
+            freed = [pods.pod_charge(running, view.rules)] if running else []
+            instead = more_pods(replace(rollout, running=freed), rooms[namespace], freed)
+            only_more = "a replacement fits, but one more does not: " * bool(
+                instead and instead.pods
+            )
+            found.setdefault((namespace, title), only_more + another.reason)
+    return [
+        {"namespace": namespace, "workload": title, "reason": reason}
+        for (namespace, title), reason in sorted(found.items())
+    ]
+
+
+def _workloads(
+    inventory: Inventory, namespaces: list[str]
+) -> Iterator[tuple[str, str, Json, Json | None]]:
+    """Yield each workload's namespace and title, its next pod's spec, and a pod that it has."""
+    owners = {
+        obj["metadata"]["uid"]: (kind, obj)
+        for kind in workloads.KINDS
+        for obj in inventory.objects_in(kind, namespaces)
+    }
+    seen = set()
+    for pod in inventory.objects_in(keys.PODS, namespaces):
+        owner = workloads.controller_of(pod)
+        if not owner or owner["uid"] in seen or not workloads.live_charges([pod]):
+            continue
+        seen.add(owner["uid"])
+        spec = pod["spec"]
+        if owner["uid"] in owners:
+            kind, obj = owners[owner["uid"]]
+            spec = _as_templated(spec, workloads.template_of(kind, obj)["spec"])
+            owner = workloads.controller_of(obj) or owner
+        yield pod["metadata"]["namespace"], f"{owner['kind']} {owner['name']}", spec, pod
+    for kind, obj in owners.values():
+        if kind == workloads.CRON_JOBS and workloads.wanted_pods(kind, obj):
+            spec, metadata = workloads.template_of(kind, obj)["spec"], obj["metadata"]
+            yield metadata["namespace"], f"CronJob {metadata['name']}", spec, None
+
+
+def _as_templated(running: Json, template: Json) -> Json:
+    """A running pod shows what is injected, but its defaults may be those of another day."""
+    spec = dict(running)
+    for field in _LISTS:
+        own = {container["name"]: container for container in template.get(field) or ()}
+        spec[field] = [own.get(each["name"], each) for each in running.get(field) or ()]
+    return spec

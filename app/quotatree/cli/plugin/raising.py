@@ -1,0 +1,102 @@
+"""`raise`: adds to an HRQ's limits for a while, and drops the raises that have ended."""
+
+import re
+import time
+
+from quotatree.cli.plugin.screen import Screen, styled
+from quotatree.cluster import resources
+from quotatree.cluster.errors import SetupError
+from quotatree.cluster.kubectl import Kubectl
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.quotas.raises import parse_time, write_time
+from quotatree.core.quotas.validation import problem_with_limit, quoted
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_LONGEST = 3650 * 86400
+_TRIES = 10  # The service writes the HRQ's status meanwhile, so a patch can meet a conflict.
+
+
+def seconds_in(text: str) -> int:
+    whole = re.fullmatch(r"([0-9]{1,9}[smhdw])+", text)
+    seconds = (
+        sum(int(n) * _UNITS[unit] for n, unit in re.findall(r"([0-9]+)(.)", text)) if whole else 0
+    )
+    if not 0 < seconds <= _LONGEST:
+        raise SetupError(
+            f"--for: {quoted(text)} must be a time such as 90m, 12h or 7d, up to 3650d"
+        )
+    return seconds
+
+
+def amounts_in(pairs: list[str]) -> dict[str, str]:
+    amounts = {}
+    for pair in (each for text in pairs for each in text.split(",")):
+        key, equals, value = pair.partition("=")
+        if problem := problem_with_limit(key, value) if equals else "must be KEY=AMOUNT":
+            raise SetupError(f"{quoted(pair)}: {problem}")
+        amounts[key] = value
+    return amounts
+
+
+def report(
+    kubectl: Kubectl,
+    namespace: str,
+    amounts: dict[str, str],
+    seconds: int,
+    reason: str,
+    name: str | None,
+) -> Json:
+    hrqs = resources.QUOTAS[names.HRQS]
+    for _ in range(_TRIES):
+        found = (kubectl.get(hrqs.path(namespace)) or {}).get("items") or []
+        quota, now = _choose(found, namespace, amounts, name), time.time()
+        earlier = quota["spec"].get("raises") or []
+        live = [each for each in earlier if (parse_time(each.get("until")) or 0) > now]
+        new = {"add": amounts, "until": write_time(now + seconds + 1)} | (
+            {"reason": reason} if reason else {}
+        )
+        version = {"resourceVersion": quota["metadata"]["resourceVersion"]}
+        patch = {"metadata": version, "spec": {"raises": [*live, new]}}
+        path = hrqs.path(namespace, quota["metadata"]["name"])
+        reply = kubectl.send("PATCH", path, patch, fieldManager="kubectl-quotatree")
+        if reply.code != 409:
+            break
+    if not reply.ok and reply.code != 403:
+        raise SetupError(reply.message)
+    return {
+        "quota": f"HRQ {namespace}/{quota['metadata']['name']}",
+        **new,
+        "dropped": len(earlier) - len(live),
+        "allowed": reply.ok,
+        "refusal": None if reply.ok else reply.message,
+        "notes": reply.warnings,
+    }
+
+
+def _choose(hrqs: list[Json], namespace: str, amounts: dict[str, str], name: str | None) -> Json:
+    wanted = set(map(keys.canonical, amounts))
+    fitting = {
+        hrq["metadata"]["name"]: hrq
+        for hrq in hrqs
+        if name in (None, hrq["metadata"]["name"])
+        and wanted <= set(map(keys.canonical, (hrq.get("spec") or {}).get("hard") or ()))
+    }
+    if len(fitting) == 1:
+        return fitting.popitem()[1]
+    limited = ", ".join(amounts)
+    if fitting:
+        raise SetupError(f"{' and '.join(fitting)} each limit {limited}; choose one with --quota")
+    called = f" named {quoted(name)}" if name else ""
+    raise SetupError(
+        f'no HRQ{called} in "{namespace}" limits {limited}; describe shows where its limits are'
+    )
+
+
+def draw(screen: Screen, report: Json) -> None:
+    if not report["allowed"]:
+        screen.lines([styled(report["refusal"], "red")])
+        return
+    added = ", ".join(f"{key}={amount}" for key, amount in report["add"].items())
+    dropped = f"; dropped {report['dropped']} that had ended" if report["dropped"] else ""
+    screen.lines([f"{report['quota']} raised by {added} until {report['until']}{dropped}"])
