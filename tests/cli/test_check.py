@@ -6,17 +6,12 @@ import yaml
 from quotatree.core import names
 from tests.support import manifests as m
 from tests.support.api import ok, unique
+from tests.support.plugin import asked
+from tests.support.policy import Injector
 
+pytestmark = pytest.mark.usefixtures("tidy")
 
-def check(plugin, namespace, *objects, code=0, flags=()):
-    where = ["-n", namespace] if namespace else []
-    return plugin.report(
-        "check", *where, *flags, "-f", "-", stdin=yaml.safe_dump_all(objects), code=code
-    )
-
-
-def asked(report):
-    return {row["key"]: (row["asked"], row["over"]) for row in report["limits"]}
+CPU = {"cpu": "1"}
 
 
 def test_files_are_read_as_kubectl_reads_them_and_added_up(api, plugin, tmp_path):
@@ -42,15 +37,15 @@ def test_workloads_are_charged_only_what_they_add(api, plugin):
     quota, _, a, _ = api.tree({"cpu": "4", "requests.storage": "5Gi"})
     deployment = api.make(m.workload(replicas=3, requests={"cpu": "1"}), a)
     api.used_becomes(quota, {"cpu": "3", "requests.storage": "0"})
-    assert asked(check(plugin, a, m.workload(replicas=3, requests={"cpu": "1"}))) == {}
-    assert asked(check(plugin, a, m.workload(replicas=5, requests={"cpu": "1"}), code=1)) == {
+    assert asked(plugin.check(a, m.workload(replicas=3, requests={"cpu": "1"}))) == {}
+    assert asked(plugin.check(a, m.workload(replicas=5, requests={"cpu": "1"}), code=1)) == {
         "cpu": ("2", True)
     }
     database = m.workload(
         "StatefulSet", 2, name="db", volumeClaimTemplates=[m.claim("3Gi", "data")]
     )
-    assert "must specify cpu" in check(plugin, a, database, code=1)["problems"][0]
-    report = check(plugin, a, m.limit_range(default={"cpu": 0.5}), database, code=1)
+    assert "must specify cpu" in plugin.check(a, database, code=1)["problems"][0]
+    report = plugin.check(a, m.limit_range(default={"cpu": 0.5}), database, code=1)
     assert asked(report) == {"cpu": ("1", False), "requests.storage": ("6Gi", True)}
     ok(api.delete(deployment))
 
@@ -60,67 +55,125 @@ def test_namespaces_and_quotas_in_the_files_count(api, plugin):
     _, project, _, _ = api.project({"pods": "1"})
     new = unique("new")
 
-    def inside(namespace, obj):
-        return obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
-
-    secrets = [m.namespace(new, org), inside(new, m.secret()), inside(new, m.secret())]
-    assert asked(check(plugin, None, *secrets, code=1)) == {"secrets": ("2", True)}
-    assert check(plugin, None, *secrets, inside(org, m.hrq({"secrets": "2"})))["fits"]
-    handout = [m.namespace(new, project=project), inside(new, m.resource_quota({"pods": "2"}))]
-    assert asked(check(plugin, None, *handout, code=1)) == {"pods": ("2", True)}
+    secrets = [m.namespace(new, org), m.inside(new, m.secret()), m.inside(new, m.secret())]
+    assert asked(plugin.check(None, *secrets, code=1)) == {"secrets": ("2", True)}
+    assert plugin.check(None, *secrets, m.inside(org, m.hrq({"secrets": "2"})))["fits"]
+    handout = [m.namespace(new, project=project), m.inside(new, m.resource_quota({"pods": "2"}))]
+    assert asked(plugin.check(None, *handout, code=1)) == {"pods": ("2", True)}
     outsider = api.namespace()
     api.make(m.resource_quota({"pods": "2"}), outsider)
     joining = m.namespace(outsider, labels={names.DEFAULT_PROJECT_LABEL: project})
-    assert asked(check(plugin, None, joining, code=1)) == {"pods": ("2", True)}
+    assert asked(plugin.check(None, joining, code=1)) == {"pods": ("2", True)}
 
 
-def test_a_tenant_gets_server_dry_runs_and_is_told_so(api, plugin):
-    _, _, a, _ = api.tree({"secrets": "1", "services": "0", "pods": "2"})
+def test_what_controllers_create_is_charged(api, plugin, nodes):
+    _, _, a, _ = api.tree({"pods": "3", "requests.storage": "10Gi"})
+    scratch = m.with_pod(m.workload(replicas=3), volumes=m.ephemeral("8Gi"))
+    assert asked(plugin.check(a, scratch, code=1))["requests.storage"] == ("24Gi", True)
+    autoscaled = m.workload(replicas=None)
+    assert asked(plugin.check(a, autoscaled, m.autoscaler(4, 9), code=1)) == {"pods": ("4", True)}
+    notes = plugin.check(a, autoscaled, m.autoscaler(2, 9))["notes"]
+    assert "at its autoscaler's maximum, only 3 of 9 pods will fit" in notes[0]
+    assert asked(plugin.check(a, m.workload("DaemonSet"))) == {"pods": ("3", False)}
+    everywhere = m.with_pod(m.workload("DaemonSet"), tolerations=[{"operator": "Exists"}])
+    assert asked(plugin.check(a, everywhere, code=1)) == {"pods": ("4", True)}
+    api.make(autoscaled, a)
+    assert not plugin.check(a, m.autoscaler(4, 9), code=1)["fits"]
+
+
+def test_a_jobs_ended_pods_are_still_objects(api, plugin):
+    _, _, a, _ = api.tree({"pods": "2", "count/pods": "5"})
+    report = plugin.check(a, m.workload("Job", 2, completions=6), code=1)
+    assert asked(report) == {"count/pods": ("6", True), "pods": ("2", False)}
+
+
+def test_a_pod_is_priced_with_its_injected_sidecar_even_in_a_full_tree(api, plugin):
+    quota, org, a, _ = api.tree({"cpu": "4"})
+    deployer, mark = api.tenant(), {"inject": unique("sidecar")}
+    rules = [{"apiGroups": ["apps", "autoscaling"], "resources": ["*"], "verbs": ["*"]}]
+    api.grant(deployer, rules, a)
+    web = m.with_pod(m.workload(replicas=2, requests=CPU), serviceAccountName="web")
+    files = m.manifest("v1", "ServiceAccount", "web"), web
+    assert asked(plugin.check(a, *files, user=deployer.user)) == {"cpu": ("2", False)}
+    ok(api.label(a, mark))
+    with Injector(api, mark, m.container("proxy", CPU), a):
+        assert asked(plugin.check(a, *files)) == {"cpu": ("4", False)}
+        said = plugin.check(a, *files, user=deployer.user, code=2)
+        assert f'cannot tell: you need "create" on pods in namespace "{a}"' in said
+        new = unique("new")
+        inner = [m.inside(new, obj) for obj in files]
+        assert asked(plugin.check(None, m.namespace(new, a, labels=mark), *inner))["cpu"][0] == "4"
+        assert "cannot tell" in plugin.check(
+            None, m.namespace(new, org, labels=mark), *inner, code=2
+        )
+        for obj in files:
+            api.make(obj, a)
+        api.used_becomes(quota, {"cpu": "4"})
+        web["spec"]["replicas"] = 3
+        assert asked(plugin.check(a, *files, code=1)) == {"cpu": ("2", True)}
+
+
+@pytest.mark.parametrize("role", ["view", "edit"])
+def test_a_tenant_gets_the_same_summed_verdict_as_an_admin(api, plugin, role):
+    _, _, a, b = api.tree({"configmaps": "4", "services": "0", "pods": "2"})
+    api.enforce(m.hrq({}, guaranteed={"configmaps": 2}), b)
+    api.enforce(m.hrq({}, guaranteed={"configmaps": 1}), a)
+    api.native(a, {"pods": "1"})
     tenant = api.tenant()
-    api.grant(tenant, "admin", a)
-    flags = [f"--as={tenant.user}"]
-    report = check(plugin, a, m.secret(), m.secret(), flags=flags)
-    assert report["checked"] == "one by one"
-    assert "checked one by one" in report["notes"][0]
-    problems = check(plugin, a, m.service(), m.workload(replicas=3), code=1, flags=flags)[
-        "problems"
-    ]
-    assert "exceeded hierarchical quota" in problems[0]
-    assert "only 2 of 3 pods will fit" in problems[1]
+    api.grant(tenant, role, a)
+    maps = [m.config_map() for _ in range(3)]
+    for objects, code in ((maps[:2], 0), (maps, 1), ([m.service(), m.workload(replicas=2)], 1)):
+        own = plugin.check(a, *objects, code=code, user=tenant.user)
+        assert own["limits"] == plugin.check(a, *objects, code=code)["limits"]
+        assert b not in str(own)
 
 
-def test_a_tenant_is_not_told_that_it_fits_when_it_does_not(api, plugin):
-    quota, _, a, b = api.tree({"cpu": "2"})
-    tenant = api.tenant()
-    flags = [f"--as={tenant.user}"]
-    for name in (a, b):
-        api.grant(tenant, "admin", name)
-    api.native(b, {"secrets": "1"})
-    assert asked(check(plugin, b, m.secret(), m.secret(), code=1, flags=flags)) == {
-        "secrets": ("2", True)
-    }
-    short = m.workload(replicas=3, requests={"cpu": "1"})
-    api.make(short, a)
-    api.used_becomes(quota, {"cpu": "2"})
-    assert (
-        "only 2 of 3 pods will fit" in check(plugin, a, short, code=1, flags=flags)["problems"][0]
-    )
-    ok(api.delete(short, a))
+def test_what_cannot_be_read_is_never_said_to_fit(api, plugin, nodes):
+    _, _, a, b = api.tree({"secrets": "9", "pods": "9"})
+    viewer, editor = api.tenant(), api.tenant()
+    api.grant(viewer, "view", a)
+    api.grant(editor, "edit", a)
+    for namespace, obj, right in (
+        (a, m.secret(), f'"get" on secrets in namespace "{a}"'),
+        (a, m.workload("DaemonSet"), '"list" on nodes'),
+        (b, m.config_map(), f'"list" on {names.HRQS} in namespace "{b}"'),
+    ):
+        assert f"cannot tell: you need {right}" in plugin.check(
+            namespace, obj, user=viewer.user, code=2
+        )
+    assert asked(plugin.check(a, m.workload("DaemonSet"), user=editor.user))["pods"][0] == "3"
 
 
-def test_a_tenant_gets_no_answer_while_the_service_is_down(fleet, admin, plugin):
+def test_nobody_gets_a_verdict_while_the_service_is_down(fleet, admin, plugin):
     fleet.start()
     _, _, a, _ = admin.tree({"pods": "1"})
-    tenant = admin.tenant()
-    admin.grant(tenant, "admin", a)
     fleet.stop_all()
-    text = json.dumps(m.workload(replicas=3))
-    assert "got no verdict" in plugin.run(
-        "check", "-n", a, f"--as={tenant.user}", "-f", "-", stdin=text, code=2
-    )
+    assert "cannot tell: the quotatree service is down" in plugin.check(a, m.workload(), code=2)
 
 
-def test_notes_say_what_the_sums_cannot(api, plugin, plane):
+def test_changes_to_the_organisation_are_judged(api, plugin):
+    source, org, a, _ = api.tree({"secrets": "9"})
+    _, other = api.tree({"secrets": "1"}, children=0)
+    for _ in range(2):
+        api.make(m.secret(), api.namespace(parent=a))
+    api.used_becomes(source, {"secrets": "2"})
+    report = plugin.check(None, m.namespace(a, other), code=1)
+    assert asked(report) == {"secrets": ("2", True)}
+    assert "over its limit" in report["notes"][0]
+    assert asked(plugin.check(org, m.hrq({"secrets": "1"}), code=1)) == {"secrets": ("0", True)}
+    assert asked(plugin.check(a, m.hrq({"secrets": "1"}), code=1)) == {"secrets": ("0", True)}
+    assert plugin.check(org, m.hrq({"secrets": "2"}))["fits"]
+    for parent, said in (
+        ("nowhere", "does not exist in the cluster or in the files"),
+        (a, "cycle"),
+    ):
+        assert said in plugin.check(None, m.namespace(org, parent), code=1)["problems"][0]
+    assert plugin.check(None, m.namespace(org, "coming"), m.namespace("coming"))["fits"]
+    notes = plugin.check(a, m.hrq({"count/deployments": "1"}))["notes"]
+    assert "did you mean count/deployments.apps?" in notes[0]
+
+
+def test_a_rollout_that_can_never_proceed_does_not_fit(api, plugin, plane):
     quota, _, a, _ = api.tree({"cpu": "2"})
     plane.must(
         "kubectl",
@@ -129,32 +182,51 @@ def test_notes_say_what_the_sums_cannot(api, plugin, plane):
         a,
         "-f",
         "-",
-        stdin=json.dumps(m.workload(replicas=2, requests={"cpu": "1"})),
+        stdin=json.dumps(m.workload(replicas=2, requests=CPU)),
     )
     api.used_becomes(quota, {"cpu": "2"})
-    assert (
-        "it will stall"
-        in check(plugin, a, m.workload(replicas=2, requests={"cpu": "900m"}))["notes"][0]
-    )
-    reset = m.workload(requests={"cpu": "1"})
-    del reset["spec"]["replicas"]
-    assert "order matters" in check(plugin, a, m.pod(requests={"cpu": "1"}), reset)["notes"][0]
-    assert check(plugin, None, m.secret())["notes"] == ['no quota applies in "default"']
-    ok(api.delete(reset, a))
+
+    def smaller(**spec):
+        return m.workload(replicas=2, requests={"cpu": "900m"}, **spec)
+
+    assert "it will stall" in plugin.check(a, smaller(), code=1)["problems"][0]
+    slow = smaller(strategy={"rollingUpdate": {"maxUnavailable": 1}})
+    assert "it will be slower" in plugin.check(a, slow)["notes"][0]
+    assert plugin.check(a, smaller(strategy={"type": "Recreate"}))["notes"] == []
+    api.ready(ok(api.patch(quota, {"spec": {"surge": {"cpu": 1}}})))
+    assert plugin.check(a, smaller())["notes"] == []
+    # The pod that a smaller Deployment gives up is not gone by the time that the next is sent.
+    reset = m.workload(replicas=None, requests=CPU)
+    assert asked(plugin.check(a, reset)) == {"cpu": ("-1", False)}
+    assert asked(plugin.check(a, reset, m.pod(requests=CPU), code=1)) == {"cpu": ("1", True)}
+    assert plugin.check(a, reset, m.workload(requests=CPU, name="other"))["fits"]
+    assert plugin.check(None, m.secret())["notes"] == ['no quota applies in "default"']
+
+
+def test_a_kind_whose_definition_is_in_the_files_gets_a_verdict(api, plugin):
+    _, _, a, _ = api.tree({"count/gadgets.example.org": "1"})
+    gadgets = [m.manifest("example.org/v1", "Gadget") for _ in range(2)]
+    report = plugin.check(a, m.crd("example.org", "Gadget"), *gadgets, code=1)
+    assert asked(report) == {"count/gadgets.example.org": ("2", True)}
 
 
 @pytest.mark.parametrize(
     ("text", "said"),
     [
         ("", "no objects"),
-        (json.dumps(m.workload(replicas=-1)), "spec.replicas: Invalid value"),
+        (json.dumps(m.workload(replicas=-1)), "spec.replicas: Expected `int` >= 0"),
         (json.dumps(m.workload(replica=6)), "replica"),
         ("kind: [", "error parsing"),
         (json.dumps(m.manifest("example.com/v1", "Unknown")), "no matches for kind"),
-        (json.dumps(m.pod("web", {"memory": "1GB"})), '"1GB" must be a quantity'),
+        (
+            json.dumps(m.pod("web", {"memory": "1GB"})),
+            'containers[0].resources.requests[memory]: "1GB" must',
+        ),
+        (json.dumps(m.workload(replicas="3")), "spec.replicas: Expected `int | null`, got `str`"),
+        (json.dumps(m.namespace("a", labels={"year": 2027})), "metadata.labels of type string"),
         (
             json.dumps(m.manifest("apps/v1", "Deployment", "\x1b[31m", spec={})),
-            "has no field 'template'",
+            "spec: Object missing required field `template`",
         ),
     ],
 )

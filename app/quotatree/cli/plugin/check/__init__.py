@@ -1,0 +1,1 @@
+"""`check`: will any quota refuse anything that these files cause?"""

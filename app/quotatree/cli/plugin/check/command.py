@@ -1,0 +1,132 @@
+"""Takes the files through the steps of an apply, and gives the verdict."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from quotatree.cli.plugin.asking import NoAnswerError
+from quotatree.cli.plugin.check import files, helm, shapes
+from quotatree.cli.plugin.check.demands import Demand, Demands
+from quotatree.cli.plugin.check.organisation import CannotTellError, Organisation
+from quotatree.cli.plugin.check.sums import Sums
+from quotatree.cli.plugin.check.targets import Plan, Target, plan_for
+from quotatree.cli.plugin.inventory import Inventory, MissingRightError
+from quotatree.cli.plugin.screen import Cell, Screen, remarks, sharing, styled
+from quotatree.cli.plugin.view import View
+from quotatree.cluster.errors import SetupError
+from quotatree.core import Json
+from quotatree.core.costs import keys, pods
+from quotatree.core.costs.pricing import charge_of
+from quotatree.core.forecasts import workloads
+from quotatree.core.forecasts.rollouts import forecast, slow_rollout
+
+
+def report(view: View, source: files.Source) -> Json:
+    inventory = Inventory(view.kubectl, view.rules)
+    read = files.read(view.kubectl, inventory, source)
+    for manifest in read.manifests:
+        shapes.require_valid(manifest)
+    plan = plan_for(view.kubectl, inventory, read)
+    try:
+        return _verdict(view, plan, read.namespace)
+    except (CannotTellError, MissingRightError, NoAnswerError) as error:
+        raise SetupError(f"cannot tell: {error}") from error
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        # Only a manifest that the server has not validated can get this far.
+        unchecked = [str(t.manifest) for t in plan.applied if not t.outcome.stored]
+        if not unchecked:
+            raise
+        raise SetupError(
+            f"a field is missing or mistyped in {' or '.join(unchecked[:5])}: {error}"
+        ) from error
+
+
+def _verdict(view: View, plan: Plan, release_namespace: str) -> Json:
+    targets = plan.applied
+    namespaces = {target.manifest.namespace for target in (*targets, *plan.removed)} - {""}
+    organisation = Organisation(
+        view, targets, namespaces | ({release_namespace} if plan.release else set())
+    )
+    if lacking := next((t.outcome.lacks_right for t in targets if t.outcome.lacks_right), None):
+        raise CannotTellError(lacking)
+    demands, sums = Demands(organisation, plan), Sums(organisation)
+    if plan.release and "secrets" in demands.limited(release_namespace):
+        secret, times = charge_of("secrets", {}), plan.release.new_secrets(release_namespace)
+        sums.step([[Demand("the release", release_namespace, secret, times, direct=True)]])
+    left: dict[Target, list[Demand]] = {}
+    _run_hooks(sums, demands, plan.before, left)
+    asked = {target: demands.of(target) for target in plan.main}
+    sums.step([*asked.values(), *map(demands.of_removing, plan.removed)])
+    problems, notes = [*organisation.problems], []
+    for target, rollout, most in demands.forecasts:
+        namespace, source = target.manifest.namespace, str(target.manifest)
+        own = [Demand(source, namespace, *change) for change in rollout.changes()]
+        rooms = sums.rooms(namespace, without=own) if most or rollout.replaces_pods else []
+        if (slowdown := slow_rollout(rollout, rooms)) and slowdown.stalls:
+            problems.append(f"{source}: {slowdown.message}")
+        elif slowdown:
+            notes.append(f"{source}: {slowdown.message}")
+        for warning in forecast(replace(most, rolling=None), rooms) if most else ():
+            notes.append(f"{source}: at its autoscaler's maximum, {warning}")
+    _run_hooks(sums, demands, plan.after, left)
+    rows = list(sums.rows())
+    problems += sums.problems
+    notes += [note for target in targets for note in target.outcome.notes] + demands.pricing.notes
+    notes += [
+        f'no quota applies in "{n}"' for n in sorted(namespaces) if not organisation.quotas_over(n)
+    ]
+    return {
+        "fits": not problems and not any(row["over"] and row["enforcing"] for row in rows),
+        "objects": len(targets),
+        "limits": rows,
+        "problems": list(dict.fromkeys(problems)),
+        "notes": list(dict.fromkeys(notes)),
+    }
+
+
+def _run_hooks(
+    sums: Sums, demands: Demands, hooks: list[Target], left: dict[Target, list[Demand]]
+) -> None:
+    """Helm runs each hook to its end before the next. `left` is what each has left behind."""
+    for hook in hooks:
+        if helm.is_replaced(hook.manifest):
+            sums.step([_undone(left[hook]) if hook in left else demands.of_removing(hook)])
+        made = demands.of(hook)
+        sums.step([made])
+        runs = hook.manifest.kind in (keys.PODS, workloads.JOBS)
+        ended = list(_ending(made)) if runs else []
+        sums.step([ended])
+        left[hook] = made + ended
+    for hook in hooks:
+        if helm.is_removed(hook.manifest):
+            sums.step([_undone(left[hook])])
+            left[hook] = []
+
+
+def _undone(demands: list[Demand]) -> list[Demand]:
+    return [each._replace(times=-each.times, unspecified={}) for each in demands]
+
+
+def _ending(demands: list[Demand]) -> Iterator[Demand]:
+    for demand in demands:
+        if demand.charge.traits.kind in (keys.PODS, keys.DEVICE_CLAIMS):
+            yield from _undone([demand._replace(direct=False)])
+        if demand.charge.traits.kind == keys.PODS:
+            yield demand._replace(charge=pods.ended(demand.charge), direct=False, unspecified={})
+
+
+def draw(screen: Screen, report: Json) -> None:
+    rows: list[list[Cell]] = [
+        [
+            row["quota"] + remarks(row),
+            row["key"],
+            *(row["shown"][name] for name in ("used", "asked", "after", "hard")),
+            styled("over", "red") if row["over"] else "",
+            sharing(row),
+        ]
+        for row in report["limits"]
+    ]
+    if rows:
+        screen.table(["QUOTA", "KEY", "USED", "ASKED", "AFTER", "LIMIT", "", ""], rows)
+    outcome = styled("Fits", "green") if report["fits"] else styled("Does not fit", "red")
+    outcome.append(f": {report['objects']} object(s).")
+    screen.lines([*(styled(problem, "red") for problem in report["problems"]), outcome])

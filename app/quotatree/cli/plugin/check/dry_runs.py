@@ -1,0 +1,114 @@
+"""Asks the API server about each manifest alone: whether it is valid, and what it warns of."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from quotatree.cli.plugin.check.files import Manifest
+from quotatree.cluster.errors import ApiError, SetupError
+from quotatree.cluster.kubectl import Kubectl, Reply
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_DRY_RUN = {"dryRun": "All", "fieldValidation": "Strict"}
+# Kubernetes gives no other sign of why it forbade a request.
+BY_RBAC = re.compile(r'is forbidden: User ".*" cannot \w+ resource')
+_BY_A_QUOTA = re.compile(r"exceeded quota|must specify|status unknown for quota")
+
+
+@dataclass
+class Outcome:
+    stored: Json | None = None  # The object as the API server would store it.
+    exists: bool | None = None
+    lacks_right: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def read_live(kubectl: Kubectl, manifest: Manifest) -> Json | bool | None:
+    """Return the stored object, None if there is none, or False if the user may not read it."""
+    if not (manifest.name and manifest.served):
+        return None
+    try:
+        return kubectl.get(manifest.path)
+    except ApiError as error:
+        if error.code != 403:
+            raise
+    found = kubectl.items(
+        manifest.resource.path(manifest.namespace), fieldSelector=f"metadata.name={manifest.name}"
+    )
+    return False if found is None else next(iter(found), None)
+
+
+def last_applied(live: Json) -> Json:
+    try:
+        applied = json.loads((live["metadata"].get("annotations") or {}).get(_LAST_APPLIED, "{}"))
+    except ValueError:
+        return {}
+    return applied if isinstance(applied, dict) else {}
+
+
+def patch_for(new: Json, before: Json) -> Json:
+    """Return the merge patch that applies a manifest: it also removes what the last one set."""
+    patch: Json = dict.fromkeys(before.keys() - new.keys())
+    for key, value in new.items():
+        old = before[key] if isinstance(before.get(key), dict) else {}
+        patch[key] = patch_for(value, old) if isinstance(value, dict) else value
+    for key in patch.keys() - new.keys():
+        if key in ("labels", "annotations") and isinstance(before[key], dict):
+            patch[key] = dict.fromkeys(before[key])  # Others have set some of these too.
+    if new.get("type") in ("Recreate", "OnDelete"):
+        patch.setdefault("rollingUpdate", None)
+    return patch
+
+
+def merged(live: object, patch: Json) -> Json:
+    result = dict(live) if isinstance(live, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = merged(result.get(key), value) if isinstance(value, dict) else value
+    return result
+
+
+def dry_run(kubectl: Kubectl, manifest: Manifest, patch: Json | None, *, strict: bool) -> Outcome:
+    """Without a patch, the object is created. Its name may be taken, as a hook's is."""
+    query = _DRY_RUN if strict else _DRY_RUN | {"fieldValidation": "Warn"}
+    if not manifest.served or (patch and manifest.kind == keys.PODS):
+        return Outcome()  # Applying cannot change what a pod costs.
+    if patch:
+        reply = kubectl.send("PATCH", manifest.path, patch, **query)
+    else:
+        reply = kubectl.send(
+            "POST", manifest.resource.path(manifest.namespace), manifest.obj, **query
+        )
+    said = f"{manifest}: {reply.message.rpartition('denied the request: ')[2]}"
+    outcome = Outcome(notes=[_named(manifest, warning) for warning in reply.warnings])
+    if reply.ok:
+        outcome.stored, outcome.exists = reply.body, bool(patch)
+    elif reply.body.get("reason") == "AlreadyExists":
+        outcome.exists = True
+    elif _is_invalid(reply, manifest, created=not patch):
+        raise SetupError(said)
+    elif names.RIGHT_MISSING in json.dumps(reply.body.get("details")):
+        outcome.lacks_right = said
+    elif reply.code == 403 and _BY_A_QUOTA.search(reply.message):
+        outcome.exists = bool(patch) or None
+    elif reply.code not in (404, 429) and not BY_RBAC.search(reply.message):
+        outcome.notes.append(f"the server refuses {said}")
+    return outcome
+
+
+def _is_invalid(reply: Reply, manifest: Manifest, *, created: bool) -> bool:
+    """A policy may refuse with the same codes, and only for what other files would bring."""
+    by_policy = "denied the request" in reply.message or "denied request" in reply.message
+    if by_policy and manifest.kind not in names.API_VERSIONS:
+        return False
+    # A Service's own address and ports are taken by the stored one, which the user may not read.
+    return reply.code in (400, 422) and not (created and "already allocated" in reply.message)
+
+
+def _named(manifest: Manifest, warning: str) -> str:
+    named = warning.startswith(f"{manifest.obj['kind']} {manifest.namespace}/")
+    return warning if named else f"{manifest}: {warning}"

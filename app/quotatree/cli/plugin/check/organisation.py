@@ -1,0 +1,181 @@
+"""The namespaces and quotas in the files, laid over those that the service tells of."""
+
+from quotatree.cli.plugin.check.shapes import require_valid_quota
+from quotatree.cli.plugin.check.targets import Target
+from quotatree.cli.plugin.inventory import Inventory, MissingRightError
+from quotatree.cli.plugin.keeping import Keeping
+from quotatree.cli.plugin.reported import Reported
+from quotatree.cli.plugin.view import View
+from quotatree.cluster.errors import SetupError
+from quotatree.cluster.kubectl import in_parallel
+from quotatree.core import Json, names
+from quotatree.core.costs import keys
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.inquiry import MOST_NAMESPACES, Inquiry
+from quotatree.core.ledger.placement import Placement, is_namespace_name, placement_of
+from quotatree.core.quotas.mirror import mirrored_limits
+from quotatree.core.quotas.quota import Quota
+from quotatree.core.quotas.reading import read_quota
+
+
+class CannotTellError(Exception):
+    pass
+
+
+class Organisation:
+    def __init__(self, view: View, targets: list[Target], namespaces: set[str]) -> None:
+        """`namespaces` are those in which the files create anything."""
+        self.view, self._targets = view, targets
+        self.problems: list[str] = []
+        self.defaults: Json = {}
+        self._placed = {t.manifest.name: t for t in targets if t.manifest.kind == keys.NAMESPACES}
+        self._ask(namespaces | self._placed.keys(), own_limits=True)
+        self.inventory = Inventory(view.kubectl, view.rules)
+        self.born = {name for name in self._placed if self._is_new(name)}
+        for target in targets:  # Nothing is stored in a namespace that does not exist yet.
+            target.hidden = target.hidden and target.manifest.namespace not in self.born
+        placements = self._new_placements()
+        moving = {name for name in placements if name not in self.born}
+        self._ask({at.parent for at in placements.values() if at.parent} - self.born)
+        self._ask(moving | self.born | self._resummed(), descendants=True)
+        for name in sorted((namespaces | moving) - self.born):
+            self._require_known(name)
+        self._natives = {each.quota.id: each for name in namespaces for each in view.natives(name)}
+        self.stored = view.reports | self._natives
+        self._members = {key: set(budget.members) for key, budget in view.ledger.budgets.items()}
+        self.keeping = Keeping(view.reports.values(), view.ledger.tree)
+        self._place(placements)
+        for target in targets:
+            if target.manifest.kind in (*names.API_VERSIONS, keys.RESOURCE_QUOTAS):
+                self._lay_quota(target)
+
+    def quotas_over(self, namespace: str) -> list[Quota]:
+        own = (each for key, each in self._natives.items() if key.namespace == namespace)
+        return [reported.quota for reported in (*own, *self.view.over(namespace))]
+
+    def all_quotas(self) -> list[Quota]:
+        return [each.quota for each in (*self._natives.values(), *self.view.reports.values())]
+
+    def use_of(self, quota: Quota) -> tuple[Amounts, Amounts]:
+        """Return what a quota's members use already, and how much of that is by those who join."""
+        stored, budget = self.stored.get(quota.id), self.view.ledger.budgets.get(quota.id)
+        members = (budget.members if budget else {quota.id.namespace}) - self.born
+        if stored and stored.quota.same_sums(quota) and quota.keys <= stored.used.keys():
+            counted = self._members.get(quota.id, members) - self.born
+            used, joining = dict(stored.used), self._count(quota, members - counted)
+            add(used, self._count(quota, counted - members), -1)
+            add(used, joining)
+            return used, joining
+        if quota.is_project and not self.view.sees_all_namespaces:
+            raise MissingRightError("list", keys.NAMESPACES)
+        if budget and not quota.is_project and quota.id.namespace not in self._whole:
+            raise CannotTellError(f"the use of {quota.label} is not known yet")
+        return self._count(quota, members), {}
+
+    def is_touched(self, quota: Quota) -> bool:
+        """Whether the files change a quota, or who is under it."""
+        stored, budget = self.stored.get(quota.id), self.view.ledger.budgets.get(quota.id)
+        moved = budget is not None and budget.members != self._members.get(quota.id)
+        return moved or stored is None or stored.quota != quota
+
+    def _count(self, quota: Quota, namespaces: set[str]) -> Amounts:
+        if hidden := sorted(namespaces & self.view.partial):
+            right = f'"list" on {names.HRQS} in every namespace under "{hidden[0]}"'
+            raise CannotTellError(f"you need {right}")
+        return self.inventory.usage(quota, namespaces) if namespaces else {}
+
+    def _ask(
+        self, namespaces: set[str], *, own_limits: bool = False, descendants: bool = False
+    ) -> None:
+        ordered = sorted(filter(is_namespace_name, namespaces))
+        starts = range(0, max(len(ordered), own_limits), MOST_NAMESPACES)
+        for some in (ordered[start : start + MOST_NAMESPACES] for start in starts):
+            inquiry = Inquiry(some, descendants, own_limits=own_limits, defaults=own_limits)
+            self.defaults |= self.view.ask(inquiry).get("defaults") or {}
+        if descendants:
+            self._whole = {n for name in ordered for n in self.view.ledger.tree.subtree(name)}
+
+    def _is_new(self, name: str) -> bool:
+        if name in self.view.forbidden:
+            target = self._placed[name]
+            if target.outcome.lacks_right:
+                raise CannotTellError(target.outcome.lacks_right)
+            return target.live is None and not target.outcome.exists
+        return name not in self.view.namespaces
+
+    def _require_known(self, name: str) -> None:
+        if right := self.view.forbidden.get(name):
+            raise CannotTellError(f"you need {right}")
+        if name not in self.view.namespaces:
+            raise SetupError(f'namespace "{name}" exists neither in the cluster nor in the files')
+
+    def _new_placements(self) -> dict[str, Placement]:
+        """Return the placement of each namespace that is born or moves."""
+        found = {}
+        for name, target in self._placed.items():
+            old = self.view.ledger.tree.placed.get(name)
+            new = placement_of(target.applied, self.view.project_label)
+            if old and target.hidden:  # Applying keeps the labels that the manifest does not name.
+                new = Placement(new.parent or old.parent, new.project or old.project)
+            if old is None or (old.parent, old.project) != (new.parent, new.project):
+                found[name] = new
+        return found
+
+    def _resummed(self) -> set[str]:
+        """Return the namespaces with an HRQ in the files that no stored status has totals for."""
+        found = set()
+        for target in self._targets:
+            if target.manifest.kind in names.API_VERSIONS:
+                quota = self._read(target)
+                stored = self.view.reports.get(quota.id)
+                if quota.is_project and not self.view.sees_projects:
+                    self.view.read_all()
+                elif not (quota.is_project or (stored and stored.quota.same_sums(quota))):
+                    found.add(quota.id.namespace)
+        return found
+
+    def _place(self, placements: dict[str, Placement]) -> None:
+        view = self.view
+        unseen = {at.project for at in placements.values() if at.project} - {
+            each.quota.members.name for each in view.reports.values() if each.quota.is_project
+        }
+        for name, new in placements.items():
+            if new.parent and new.parent not in self.born and new.parent in view.forbidden:
+                self._require_known(new.parent)
+            view.ledger.observe_namespace(name, "", 0, new)
+        for name in placements:
+            if flaw := view.ledger.tree.flaw(name):
+                missing = flaw[0] == "ParentMissing"
+                self.problems.append(flaw[1] + " in the cluster or in the files" * missing)
+        self._learn_of_projects(sorted(unseen), placements)
+
+    def _learn_of_projects(self, projects: list[str], placements: dict[str, Placement]) -> None:
+        """A project that a namespace is only about to join is over none that we asked about."""
+        view, kind = self.view, names.PROJECT_QUOTAS
+        if not projects:
+            return
+        listed = self.inventory.objects(kind)
+        for quota in listed or ():
+            view.put_quota(kind, quota)
+        if listed is None and not all(in_parallel(view.read_project, projects)):
+            raise MissingRightError("get", kind)
+        for key in view.reports.keys() - self.stored.keys():
+            self.stored[key] = view.reports[key]
+            movers = {n for name in placements for n in view.ledger.tree.subtree(name)}
+            self._members[key] = view.ledger.budgets[key].members - movers
+
+    def _read(self, target: Target) -> Quota:
+        manifest = target.manifest
+        require_valid_quota(manifest)
+        return read_quota(manifest.kind, target.applied, self.view.project_label, self.view.rules)
+
+    def _lay_quota(self, target: Target) -> None:
+        quota = self._read(target)
+        if target.manifest.kind != keys.RESOURCE_QUOTAS:
+            self.view.put_quota(target.manifest.kind, target.applied)
+        elif quota.id.name not in names.DERIVED_QUOTAS:
+            self._natives[quota.id] = Reported(quota, {})
+
+    def has_mirror(self, namespace: str) -> bool:
+        hrqs = (each.quota for key, each in self.stored.items() if key.kind != keys.RESOURCE_QUOTAS)
+        return bool(mirrored_limits(quota for quota in hrqs if quota.id.namespace == namespace))
