@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from quotatree.sandbox import release
 from tests.support import references
 from tests.support.docs import ROOT, blocks, shell
@@ -39,3 +41,18 @@ def test_every_manifest_in_the_docs_applies_without_a_complaint(api, plane):
             done = plane.run("kubectl", "apply", "-f", "-", stdin=text)
             assert done.returncode == 0, done.stderr
             assert "counts" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("page", "headings"),
+    [
+        ("docs/sharing.md", ["A department", "Guarantees", "Raises", "GPU models"]),
+        ("docs/ci.md", ["In a pipeline"]),
+    ],
+)
+def test_the_examples_print_what_the_page_shows(api, plane, tidy, tmp_path, page, headings):
+    for heading in headings:
+        done = shell(plane, f"export TMPDIR={tmp_path}\n" + "".join(blocks(page, heading, "sh")))
+        assert done.returncode == 0, done.stdout
+        for line in "".join(blocks(page, heading, "text")).splitlines():
+            assert line in done.stdout
