@@ -42,6 +42,7 @@ class Identity:
         self._state = shell.engine.state
         self._term = 0
         self.server_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.server_context.num_tickets = 0  # The API server resumes no session.
         self.credentials: Credentials | None = None
         self._exposed_key: str | None = None
         self._key_in_force: tuple[str, float] = ("", 0.0)  # With when we first saw it in force.

@@ -105,6 +105,8 @@ class Status(Reconciler[QuotaId]):
 
     def _has_news(self, budget: Budget) -> bool:
         """False while a total is still loading or the first probe is out: never publish a guess."""
+        if budget in self.ledger.linking:
+            return False
         caches = (self.state.caches[kind] for kind in budget.quota.kinds)
         registered = self.coverage.registered
         probed = registered.kinds is not None or registered.problem is not None
@@ -211,6 +213,7 @@ def _remarks(budget: Budget, limit: Limit) -> str:
         "guaranteed": guaranteed.amount if guaranteed else 0,
         "kept": budget.kept_of(limit.key).stored,
         "raised": limit.raised,
+        "surge": limit.surge * (budget.used.get(limit.key, 0) > limit.hard),
     }
     said = [f"{limit.brief(amount)} {word}" for word, amount in amounts.items() if amount]
     return f" ({', '.join(said)})" if said else ""

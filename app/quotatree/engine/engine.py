@@ -77,6 +77,7 @@ class Engine:
             *Waker(tasks, state, leadership, owners).procedures(),
             upkeep.follow_the_clock(tasks, state),
             upkeep.recount_after_errors(tasks, state),
+            upkeep.link_new_quotas(tasks, state),
             upkeep.audit(tasks, state),
         ):
             tasks.start(steps)

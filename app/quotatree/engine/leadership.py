@@ -169,7 +169,8 @@ class Leadership:
             for kind, cache in state.caches.items():
                 cache.require(self._inheritance.versions.get(kind))
         # The record speaks of the namespaces and quotas that its writer knew.
-        if not (yield from self._tasks.until(lambda: state.usable, _POLL_SECONDS)) or self.stopping:
+        ready = self._tasks.until(lambda: state.usable and not state.ledger.linking, _POLL_SECONDS)
+        if not (yield from ready) or self.stopping:
             return
         assert self._seen_at is not None
         self._recorder.inherit(self._inheritance, self._seen_at)

@@ -215,7 +215,9 @@ class State:
         self._count_limits(quota, +1)
         self._count_limits(old, -1)
         if quota:
-            self.ledger.put_quota(quota)
+            self.ledger.put_quota(quota, in_slices=True)
+            if self.ledger.linking:
+                self.shift()
         else:
             self.ledger.drop_quota(quota_id)
 

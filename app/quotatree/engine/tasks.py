@@ -154,9 +154,12 @@ class Tasks:
             call.on_part(part)
 
     def run(self, *, ticked: bool) -> None:
-        """Run every procedure that can go on, and ask to be woken for the next."""
+        """Run every procedure that can go on, and ask to be woken for the next.
+
+        Only a tick ends waits by their time, so that bulk work gives way to other events.
+        """
         timers = self._timers
-        while timers and timers[0][0] <= self.now:
+        while ticked and timers and timers[0][0] <= self.now:
             _, _, task, wait = heapq.heappop(timers)
             if task.wait is wait:
                 self._end_wait(task)

@@ -29,6 +29,19 @@ def follow_the_clock(tasks: Tasks, state: State) -> Steps[None]:
             tasks.note_change()
 
 
+def link_new_quotas(tasks: Tasks, state: State) -> Steps[None]:
+    while True:
+        while not state.ledger.linking:
+            yield from tasks.sleep(math.inf, state.shifted)
+        try:
+            state.ledger.link_more()
+        except Exception as error:
+            state.ledger.linking.clear()  # The recount links them whole.
+            state.report_error(error)
+        tasks.note_change()
+        yield from tasks.sleep(0)
+
+
 def recount_after_errors(tasks: Tasks, state: State) -> Steps[None]:
     while True:
         while not state.suspect:
@@ -52,7 +65,7 @@ def audit(tasks: Tasks, state: State) -> Steps[None]:
                 yield from tasks.sleep(0)
         for budget in list(ledger.budgets.values()):
             right = right and (yield from _is_right(tasks, state, budget))
-        if not (right and keeps_what_it_should(ledger)):
+        if not (right and (ledger.linking or keeps_what_it_should(ledger))):
             state.report_error(BrokenTotalError("a running total differs from a fresh count"))
 
 

@@ -54,6 +54,7 @@ def _manifest(state: State, budget: Budget, readable: bool) -> Json:
         status = {field: status[field] for field in _FOR_ALL if field in status}
         spec["raises"] = [each | {"reason": ""} for each in spec.get("raises") or ()]
     known = [x for x in quota.counted if all(state.caches[kind].usable for kind in x.kinds)]
+    known = [] if budget in state.ledger.linking else known
     status = {field: value for field, value in status.items() if field not in figures.SHARING}
     annotations = {} if quota.enforcing else {names.ENFORCEMENT: "warn"}
     return {
@@ -76,7 +77,12 @@ async def _waiting(state: State, access: Access, tops: list[str]) -> list[Json]:
     ]
     seen = await access.viewable(below[:_MOST_ASKED])
     waiters = [waiter for name in seen for waiter in lists.get(name, {}).values()]
-    return [_entry(each) for each in sorted(waiters, key=lambda w: w.since)[:_MOST_WAITERS]]
+    entries: dict[tuple[str, str], Json] = {}
+    # A Deployment may wait with two ReplicaSets. It has the older's time, and the newer's reason.
+    for waiter in sorted(waiters, key=lambda each: each.since)[:_MOST_WAITERS]:
+        first = entries.get(key := (waiter.namespace, waiter.title))
+        entries[key] = _entry(waiter) | ({"since": first["since"]} if first else {})
+    return list(entries.values())
 
 
 def _entry(waiter: Waiter) -> Json:

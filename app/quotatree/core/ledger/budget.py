@@ -21,7 +21,12 @@ class Kept(NamedTuple):
     promised: int = 0  # Nothing uses room.
 
     def plus(self, other: "Kept", sign: int = 1) -> "Kept":
-        return Kept(*(ours + sign * theirs for ours, theirs in zip(self, other, strict=True)))
+        stored, with_holds, promised = other
+        return Kept(
+            self.stored + sign * stored,
+            self.with_holds + sign * with_holds,
+            self.promised + sign * promised,
+        )
 
 
 NONE_KEPT = Kept()

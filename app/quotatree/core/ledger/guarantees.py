@@ -16,10 +16,10 @@ class Guarantees:
         self._tree, self._hrqs = tree, hrqs
         self.by_namespace: dict[str, dict[Slot, Guarantee]] = {}
 
-    def relink(self, namespaces: Iterable[str | None]) -> set[Budget]:
+    def relink(self, namespaces: Iterable[str]) -> set[Budget]:
         """Link the guarantees of whole subtrees again. Return the budgets that this concerns."""
         concerned: set[Budget] = set()
-        found = [n for n in namespaces if n and (n in self._hrqs or n in self.by_namespace)]
+        found = [n for n in namespaces if n in self._hrqs or n in self.by_namespace]
         for name in found:
             for node in self.by_namespace.pop(name, {}).values():
                 concerned.update(node.keepers)

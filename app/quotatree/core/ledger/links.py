@@ -19,6 +19,7 @@ Over = Mapping[Budget, bool]
 _Links = frozenset[tuple[Budget, bool]]
 _NOWHERE: Over = {}
 _EMPTY = Account()
+SLICE = 500  # Linking this many namespaces takes about 3 ms.
 NAMESPACE = Traits(keys.NAMESPACES)
 
 
@@ -39,6 +40,9 @@ class Links:
         self.touched = Touched()
         self.accounts: dict[str, Account] = {}
         self.holding: dict[str, Account] = {}  # The accounts that have holds or reserves.
+        self.linking: dict[
+            Budget, list[str]
+        ] = {}  # New HRQs, with the namespaces yet to be linked.
         self._over: dict[str, Over] = {}
         self._hrqs: dict[str, list[Budget]] = {}  # By namespace.
         self._project_quotas: dict[str, list[Budget]] = {}  # By project.
@@ -82,7 +86,8 @@ class Links:
             projects = {self.tree.project(namespace), *(at.project for at in own if at)}
             self.touched.quotas.update(b.quota.id for b in self.project_quotas(projects))
 
-    def put_quota(self, quota: Quota) -> None:
+    def put_quota(self, quota: Quota, *, in_slices: bool = False) -> None:
+        """With `in_slices`, a new HRQ over a large tree is left to `link_more`."""
         self.touched.quotas.add(quota.id)
         old = self.budgets.get(quota.id)
         if old and old.quota.same_sums(quota):
@@ -98,12 +103,31 @@ class Links:
             budget.refusals = old.refusals
         index, name = self._index(quota), quota.members.name
         index[name] = sorted([*index.get(name, ()), budget], key=lambda other: other.quota.id)
-        self._relink_members(quota)
+        # An edit must keep the old limits in force, and a guarantee needs its whole use.
+        may_wait = in_slices and not (old or quota.is_project or quota.guarantees)
+        if may_wait and len(members := self.tree.subtree(name)) > SLICE:
+            self.linking[budget] = members[::-1]
+        else:
+            self._relink_members(quota)
+
+    def link_more(self) -> None:
+        """Put a slice of its tree under a new HRQ.
+
+        Until all are, its totals are too low. So it refuses nothing falsely, and is not Ready.
+        """
+        budget, left = next(iter(self.linking.items()))
+        self._link(reversed(left[-SLICE:]))
+        del left[-SLICE:]
+        if not left:
+            del self.linking[budget]
+            self.touched.quotas.add(budget.quota.id)
+            self._relink_guarantees(self.tree.subtree(budget.quota.members.name))
 
     def drop_quota(self, quota_id: QuotaId) -> None:
         budget = self.budgets.pop(quota_id, None)
         if budget is None:
             return
+        self.linking.pop(budget, None)
         index, name = self._index(budget.quota), budget.quota.members.name
         index[name].remove(budget)
         if not index[name]:
@@ -143,23 +167,33 @@ class Links:
                 over.setdefault(budget, False)
         return over
 
-    def _relink(self, tops: list[str]) -> Iterable[str | None]:
-        """Work out the budgets over these subtrees again, and move their usage to match.
+    def _relink(self, tops: list[str]) -> Iterable[str]:
+        """Link these subtrees again, and return every namespace in them."""
+        found: dict[str, None] = {}
+        for top in tops:
+            if top not in found:
+                found |= dict.fromkeys(self.tree.subtree(top))
+        self._link(found)
+        self._relink_guarantees(found)
+        return found
+
+    def _link(self, namespaces: Iterable[str]) -> None:
+        """Work out the budgets over these namespaces again, and move their usage to match.
 
         Namespaces that gain and lose the same budgets are summed first and moved as one.
-        Return every namespace that was looked at.
         """
-        found: dict[str | None, Over] = {}
+        found: dict[str, Over] = {}
         groups: dict[tuple[_Links, _Links], list[str]] = {}
         # Siblings come in a row and share their links, so most join the group of the one before.
         last_old = last_new = _NOWHERE
         group: list[str] = []
-        for name in (name for top in tops if top not in found for name in self.tree.subtree(top)):
-            placed = self.tree.placed.get(name)
-            new = None
+        for name in namespaces:
+            placed, source = self.tree.placed.get(name), name
             if placed and not (placed.project or name in self.tree.held or name in self._hrqs):
-                new = found.get(placed.parent)
-            found[name] = new = self._walk(name) if new is None else new
+                source = placed.parent or name
+            if (new := found.get(source)) is None:
+                new = found[source] = self._walk(source)
+            found[name] = new
             old = self._over.pop(name, _NOWHERE)
             if new:
                 self._over[name] = new
@@ -170,13 +204,13 @@ class Links:
                 group = groups.setdefault((frozenset(lost), frozenset(gained)), [])
                 last_old, last_new = old, new
             group.append(name)
-        for (lost_links, gained_links), namespaces in groups.items():
+        for (lost_links, gained_links), members in groups.items():
+            # The totals of a budget that has been dropped need no keeping.
+            lost_links = frozenset(x for x in lost_links if self.budgets.get(x[0].quota.id) is x[0])
             if lost_links or gained_links:
-                self._move(namespaces, lost_links, gained_links)
-        self._relink_guarantees(found)
-        return found
+                self._move(members, lost_links, gained_links)
 
-    def _relink_guarantees(self, namespaces: Iterable[str | None]) -> None:
+    def _relink_guarantees(self, namespaces: Iterable[str]) -> None:
         self.touched.quotas.update(b.quota.id for b in self.guarantees.relink(namespaces))
 
     def sums_of(self, namespaces: Collection[str]) -> Sums:

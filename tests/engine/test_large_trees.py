@@ -1,0 +1,30 @@
+"""A new HRQ over a large tree is linked a slice at a time."""
+
+from quotatree.core import names
+from quotatree.core.costs import keys
+from quotatree.core.ledger import links
+from quotatree.core.quotas.quota import QuotaId
+from quotatree.engine.upkeep import keeps_what_it_should
+
+
+def test_moves_and_writes_between_the_slices_leave_the_totals_exact(world, cap, monkeypatch):
+    monkeypatch.setattr(links, "SLICE", 2)
+    children = [f"child-{n}" for n in range(160)]
+    for name in children:
+        world.put_namespace(name, "a")
+        world.etcd.put(keys.PODS, world.pod(name).obj)
+    cap({}, "b", guaranteed={"pods": 5})
+    ledger = world.leader.engine.state.ledger
+    world.put_hrq("org", {"pods": 165})
+    world.clock.run(0.011)
+    assert ledger.linking
+    for name in children[::16]:
+        world.put_namespace(name, "other")
+        world.etcd.put(keys.PODS, world.pod("a").obj)
+    world.clock.run(0.011)
+    assert ledger.linking
+    world.clock.run(1)
+    budget = ledger.budgets[QuotaId(names.HRQS, "org", "limits")]
+    assert (budget.used["pods"], len(budget.members), ledger.linking) == (160_000, 153, {})
+    assert keeps_what_it_should(ledger)
+    assert world.finish(world.pod("a")) == {403: 1}
