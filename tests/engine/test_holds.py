@@ -54,3 +54,17 @@ def test_a_dead_hold_gives_its_name_no_right_to_guaranteed_room(world, cap):
     world.admission.policies.clear()
     cap({}, "b", guaranteed={"pods": 2})
     assert world.finish(world.pod("a", name="same")) == {403: 1}
+
+
+@pytest.mark.parametrize("cpu", [1, 2])
+def test_a_script_that_keeps_being_refused_does_not_starve_a_sibling(world, cap, cpu):
+    cap({"cpu": 2})
+    world.admission.policies["a"] = "refuses"
+    for number in range(200):
+        world.clock.after(number / 2, world.submit, world.pod("a", cpu))
+    world.clock.run(5)
+    codes = []
+    while 201 not in codes and len(codes) < 10:  # As kubectl retries.
+        codes += world.finish(world.pod("b"))
+        world.clock.run(4)
+    assert (set(codes[:-1]), codes[-1]) == ({429}, 201)

@@ -137,9 +137,8 @@ class Forecasts:
 def _rooms(state: State, namespace: str) -> list[Room]:
     over = state.ledger.budgets_over(namespace)
     kept = kept_from(over)
-    rooms = [
-        Room(b.quota, {key: b.total(key) for key in b.quota.keys}, kept.get(b, {})) for b in over
-    ]
+    # Holds are left out, since they only delay a pod.
+    rooms = [Room(budget.quota, budget.used, kept.get(budget, {})) for budget in over]
     for native in state.natives.of(namespace):
         if not native.derived:
             limits = native.enforced.limits

@@ -137,8 +137,8 @@ class Holding:
         ledger.end_holds(ref, due_by)
         for owner in owners - {hold.owner for hold in ledger.holds_on(ref)}:
             self._owners.forget(ref, owner)
-            if owner and due_by <= self._tasks.now:
-                self._owners.note_refused(owner)
+            if ref.namespace and due_by <= self._tasks.now:
+                self._owners.note_refused(ref, owner)
 
     def _end_reserve(self, reserve: Reserve) -> Steps[None]:
         yield from self._tasks.sleep(reserve.deadline - self._tasks.now)

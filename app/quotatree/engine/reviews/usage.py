@@ -86,6 +86,8 @@ class UsageReviews:
                 if (yield from review.wait_for_holds()):
                     continue
                 self._note_waiting(question, "delayed", obstacles[0], updates)
+                if not question.caller.dry_run:
+                    parts.owners.note_delayed(write, obstacles)
                 return review.delayed(ref, obstacles, RECOUNTING if refusals else "")
             if answer := review.unknown_room(ref, verdict) or self._unknown_join(review, question):
                 if (yield from review.wait_for_holds()):
@@ -93,6 +95,11 @@ class UsageReviews:
                 if quotas:
                     state.waiters.note(question, "delayed", quotas[0], RECOUNTING)
                 return answer
+            if not question.caller.dry_run and (
+                contested := parts.owners.gives_way(write, verdict)
+            ):
+                state.waiters.note(question, "delayed", contested.budget.quota, _UNPROVEN)
+                return review.delayed(ref, [contested], _UNPROVEN)
             if not question.caller.dry_run and (crowded := parts.owners.crowds(write, verdict)):
                 if not looked_for_proof:
                     looked_for_proof = True
@@ -131,7 +138,8 @@ class UsageReviews:
     ) -> None:
         if question.workload:
             quota, rolls = breach.budget.quota, bool(updates and updates.own)
-            self._parts.state.waiters.note(question, outcome, quota, summary(breach), rolls=rolls)
+            reason = "; ".join(filter(None, (summary(breach), breach.hint)))
+            self._parts.state.waiters.note(question, outcome, quota, reason, rolls=rolls)
 
     def _charges(self) -> MirrorCharges:
         if self.mirror_charges.term != self._parts.leadership.term:
