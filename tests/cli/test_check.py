@@ -57,7 +57,9 @@ def test_namespaces_and_quotas_in_the_files_count(api, plugin):
 
     secrets = [m.namespace(new, org), m.inside(new, m.secret()), m.inside(new, m.secret())]
     assert asked(plugin.check(None, *secrets, code=1)) == {"secrets": ("2", True)}
-    assert plugin.check(None, *secrets, m.inside(org, m.hrq({"secrets": "2"})))["fits"]
+    assert plugin.check(None, m.inside(org, m.hrq({"secrets": "2"})), *secrets)["fits"]
+    report = plugin.check(None, *secrets, m.inside(org, m.hrq({"secrets": "2"})), code=1)
+    assert "apply that change first" in report["problems"][0]
     handout = [m.namespace(new, project=project), m.inside(new, m.resource_quota({"pods": "2"}))]
     assert asked(plugin.check(None, *handout, code=1)) == {"pods": ("2", True)}
     outsider = api.namespace()
@@ -201,6 +203,27 @@ def test_a_rollout_that_can_never_proceed_does_not_fit(api, plugin, plane):
     assert asked(plugin.check(a, reset, m.pod(requests=CPU), code=1)) == {"cpu": ("1", True)}
     assert plugin.check(a, reset, m.workload(requests=CPU, name="other"))["fits"]
     assert plugin.check(None, m.secret())["notes"] == ['no quota applies in "default"']
+
+
+def test_a_move_makes_room_only_for_what_comes_after_it(api, plugin):
+    _, _, a, _ = api.tree({"configmaps": "0"})
+    files = [m.namespace(a, api.namespace()), m.inside(a, m.config_map())]
+    assert plugin.check(None, *files)["fits"]
+    assert f"comes before Namespace {a}" in plugin.check(None, *files[::-1], code=1)["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [("Deployment", "count/replicasets.apps"), ("StatefulSet", "count/controllerrevisions.apps")],
+)
+def test_going_back_to_an_earlier_template_takes_no_new_revision(api, plugin, plane, kind, key):
+    quota, _, a, _ = api.tree({key: "2"})
+    versions = [m.workload(kind, 0, {"cpu": cpu}) for cpu in "123"]
+    for number, version in enumerate(versions[:2], 1):
+        plane.must("kubectl", "apply", "-n", a, "-f", "-", stdin=json.dumps(version))
+        api.used_becomes(quota, {key: str(number)})
+    assert asked(plugin.check(a, versions[0])) == {}
+    assert asked(plugin.check(a, versions[2], code=1)) == {key: ("1", True)}
 
 
 def test_a_kind_whose_definition_is_in_the_files_gets_a_verdict(api, plugin):

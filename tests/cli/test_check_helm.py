@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.support import manifests as m
-from tests.support.api import eventually, ok
+from tests.support.api import eventually, ok, unique
 from tests.support.plugin import asked
 
 pytestmark = pytest.mark.usefixtures("tidy")
@@ -100,3 +100,9 @@ def test_what_an_upgrade_removes_makes_room(api, plane, plugin, tmp_path):
             lambda n=name: [p["metadata"]["labels"]["app"] for p in api.list("pods", a)], [name] * 2
         )
         api.used_becomes(quota, {"pods": "2"})
+
+
+def test_helm_may_create_the_releases_namespace(api, plane, plugin, tmp_path):
+    chart = Chart(plane, plugin, tmp_path, unique("fresh"))
+    chart.write(m.workload())
+    assert "--create-namespace" in chart.check()["notes"][0]

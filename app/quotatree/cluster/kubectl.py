@@ -183,4 +183,4 @@ def _complaint(printed: bytes) -> str:
     lines = printed.decode(errors="replace").splitlines()
     plain = [line for line in lines if not _LOG_LINE.match(line)]
     said = " ".join(plain) or _LOG_LINE.sub("", lines[-1] if lines else "kubectl failed")
-    return said.removeprefix("error: ")
+    return said.removeprefix("error: ").replace("passed to patch", "in the files")

@@ -12,8 +12,11 @@ from quotatree.core import Json, names
 def report(view: View, start: str | None) -> Json:
     ledger, tree = view.ledger, view.ledger.tree
     notes = []
-    if not view.sees_all_namespaces:
-        start = start or view.kubectl.current_namespace()
+    if not (start or view.sees_all_namespaces):
+        start = view.kubectl.current_namespace()
+        notes.append(
+            f'you may not list namespaces, so this is "{start}"; for another, run tree NAME'
+        )
     if start:
         notes += view.complete([start])
         shown = {*view.look_up(start), *tree.subtree(start)}

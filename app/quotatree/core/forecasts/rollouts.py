@@ -72,7 +72,7 @@ class Slowdown(NamedTuple):
 def forecast(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
     """Return warnings if the pods will not all fit, or if their rollout is short of room."""
     enforcing = [room for room in rooms if room.quota.enforcing]
-    if warnings := _shortage(rollout, enforcing):
+    if warnings := shortage(rollout, enforcing):
         return warnings
     if slowdown := slow_rollout(rollout, enforcing):
         return [slowdown.message]
@@ -86,7 +86,7 @@ def _how_many(fit: Fit, rollout: Rollout) -> str:
     return f"only {fit.pods} of {rollout.wanted} pods" if fit.pods else "no pod"
 
 
-def _shortage(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
+def shortage(rollout: Rollout, rooms: Sequence[Room]) -> list[str]:
     fit = _fit(rollout, rooms)
     if fit is None or fit.pods >= rollout.wanted:
         return []

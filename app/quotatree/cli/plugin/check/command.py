@@ -6,6 +6,7 @@ from dataclasses import replace
 from quotatree.cli.plugin.asking import NoAnswerError
 from quotatree.cli.plugin.check import files, helm, shapes
 from quotatree.cli.plugin.check.demands import Demand, Demands
+from quotatree.cli.plugin.check.order import too_early
 from quotatree.cli.plugin.check.organisation import CannotTellError, Organisation
 from quotatree.cli.plugin.check.sums import Sums
 from quotatree.cli.plugin.check.targets import Plan, Target, plan_for
@@ -17,7 +18,7 @@ from quotatree.core import Json
 from quotatree.core.costs import keys, pods
 from quotatree.core.costs.pricing import charge_of
 from quotatree.core.forecasts import workloads
-from quotatree.core.forecasts.rollouts import forecast, slow_rollout
+from quotatree.core.forecasts.rollouts import forecast, shortage, slow_rollout
 
 
 def report(view: View, source: files.Source) -> Json:
@@ -43,9 +44,8 @@ def report(view: View, source: files.Source) -> Json:
 def _verdict(view: View, plan: Plan, release_namespace: str) -> Json:
     targets = plan.applied
     namespaces = {target.manifest.namespace for target in (*targets, *plan.removed)} - {""}
-    organisation = Organisation(
-        view, targets, namespaces | ({release_namespace} if plan.release else set())
-    )
+    release = release_namespace if plan.release else None
+    organisation = Organisation(view, targets, namespaces | {*filter(None, [release])}, release)
     if lacking := next((t.outcome.lacks_right for t in targets if t.outcome.lacks_right), None):
         raise CannotTellError(lacking)
     demands, sums = Demands(organisation, plan), Sums(organisation)
@@ -53,24 +53,36 @@ def _verdict(view: View, plan: Plan, release_namespace: str) -> Json:
         secret, times = charge_of("secrets", {}), plan.release.new_secrets(release_namespace)
         sums.step([[Demand("the release", release_namespace, secret, times, direct=True)]])
     left: dict[Target, list[Demand]] = {}
-    _run_hooks(sums, demands, plan.before, left)
-    asked = {target: demands.of(target) for target in plan.main}
-    sums.step([*asked.values(), *map(demands.of_removing, plan.removed)])
-    problems, notes = [*organisation.problems], []
+    asked = {target: demands.of(target) for target in targets}
+    _run_hooks(sums, demands, {hook: asked[hook] for hook in plan.before}, left)
+    sums.step([*(asked[target] for target in plan.main), *map(demands.of_removing, plan.removed)])
+    problems, notes = [*organisation.problems], [*organisation.notes]
+    if plan.release and not plan.release.is_named:
+        notes.append("nothing names the release, so it is taken to be new")
     for target, rollout, most in demands.forecasts:
         namespace, source = target.manifest.namespace, str(target.manifest)
         own = [Demand(source, namespace, *change) for change in rollout.changes()]
         rooms = sums.rooms(namespace, without=own) if most or rollout.replaces_pods else []
-        if (slowdown := slow_rollout(rollout, rooms)) and slowdown.stalls:
+        slowdown = slow_rollout(rollout, rooms) if not shortage(rollout, rooms) else None
+        if slowdown and slowdown.stalls:
             problems.append(f"{source}: {slowdown.message}")
         elif slowdown:
             notes.append(f"{source}: {slowdown.message}")
         for warning in forecast(replace(most, rolling=None), rooms) if most else ():
             notes.append(f"{source}: at its autoscaler's maximum, {warning}")
-    _run_hooks(sums, demands, plan.after, left)
+    _run_hooks(sums, demands, {hook: asked[hook] for hook in plan.after}, left)
     rows = list(sums.rows())
     problems += sums.problems
-    notes += [note for target in targets for note in target.outcome.notes] + demands.pricing.notes
+    if not any(row["over"] for row in rows):
+        problems += too_early(organisation, asked)
+    said = " ".join([*problems, *notes])
+    for note in (note for target in targets for note in target.outcome.notes):
+        if note.partition(": ")[2] not in said:
+            notes.append(f"sent alone, {note}" if len(targets) > 1 else note)
+    notes += demands.pricing.notes
+    if barred := [str(target.manifest) for target in targets if target.outcome.barred]:
+        more = f" and {len(barred) - 1} more" * (len(barred) > 1)
+        notes.append(f"you may not write {barred[0]}{more}, so that had no dry run")
     notes += [
         f'no quota applies in "{n}"' for n in sorted(namespaces) if not organisation.quotas_over(n)
     ]
@@ -84,13 +96,15 @@ def _verdict(view: View, plan: Plan, release_namespace: str) -> Json:
 
 
 def _run_hooks(
-    sums: Sums, demands: Demands, hooks: list[Target], left: dict[Target, list[Demand]]
+    sums: Sums,
+    demands: Demands,
+    hooks: dict[Target, list[Demand]],
+    left: dict[Target, list[Demand]],
 ) -> None:
     """Helm runs each hook to its end before the next. `left` is what each has left behind."""
-    for hook in hooks:
+    for hook, made in hooks.items():
         if helm.is_replaced(hook.manifest):
             sums.step([_undone(left[hook]) if hook in left else demands.of_removing(hook)])
-        made = demands.of(hook)
         sums.step([made])
         runs = hook.manifest.kind in (keys.PODS, workloads.JOBS)
         ended = list(_ending(made)) if runs else []

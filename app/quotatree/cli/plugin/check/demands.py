@@ -56,6 +56,7 @@ class Demands:
         """Return the kinds that some quota over a namespace counts."""
         if namespace not in self._limited:
             quotas = self._organisation.quotas_over(namespace)
+            quotas += [each.quota for each in self._organisation.stored_over.get(namespace, ())]
             self._limited[namespace] = frozenset().union(*(quota.kinds for quota in quotas))
         return self._limited[namespace]
 
@@ -85,7 +86,8 @@ class Demands:
                 found.append(Demand(source, namespace, self._charge(manifest, obj), times, True))
         existing = self._existing(target, old, with_pods=bool(priced))
         for child in children.counted_children(kind, target.applied, existing):
-            found.append(Demand(source, namespace, charge_of(child, {}), 1))
+            if child in limited and not (existing.changed and self._has_revision(child, target)):
+                found.append(Demand(source, namespace, charge_of(child, {}), 1))
         return found + (list(self._pods(target, existing, priced)) if priced else [])
 
     def of_removing(self, target: Target) -> list[Demand]:
@@ -104,6 +106,22 @@ class Demands:
             own,
             *(own._replace(charge=pods.pod_charge(p, self._rules), direct=False) for p in found),
         ]
+
+    def _has_revision(self, kind: str, target: Target) -> bool:
+        """Whether the new template is an earlier one, whose revision is used again."""
+        if not target.live or target.manifest.kind == workloads.CRON_JOBS:
+            return False
+        wanted = workloads.template_of(target.manifest.kind, target.applied)
+        for revision in self._inventory.needed(kind, target.manifest.namespace):
+            if workloads.controller_of(revision).get("uid") == target.live["metadata"]["uid"]:
+                earlier = revision.get("data", revision)["spec"]["template"]
+                earlier.pop("$patch", None)
+                earlier["metadata"].get("labels", {}).pop("pod-template-hash", None)
+                if not (
+                    differs(wanted, earlier) or (target.outcome.stored and differs(earlier, wanted))
+                ):
+                    return True
+        return False
 
     def _pod(self, source: str, namespace: str, priced: Priced) -> list[Demand]:
         cost, missing = pods.pod_charge(priced.pod, self._rules), pods.unspecified(priced.pod)

@@ -21,7 +21,8 @@ _BY_A_QUOTA = re.compile(r"exceeded quota|must specify|status unknown for quota"
 class Outcome:
     stored: Json | None = None  # The object as the API server would store it.
     exists: bool | None = None
-    lacks_right: str | None = None
+    lacks_right: str | None = None  # The right is one that our own guard asks for.
+    barred: bool = False  # The user may not write the object at all.
     notes: list[str] = field(default_factory=list)
 
 
@@ -83,7 +84,8 @@ def dry_run(kubectl: Kubectl, manifest: Manifest, patch: Json | None, *, strict:
         reply = kubectl.send(
             "POST", manifest.resource.path(manifest.namespace), manifest.obj, **query
         )
-    said = f"{manifest}: {reply.message.rpartition('denied the request: ')[2]}"
+    # Kubernetes follows some messages with a diff of many lines.
+    said = f"{manifest}: {reply.message.rpartition('denied the request: ')[2]}".partition("\n")[0]
     outcome = Outcome(notes=[_named(manifest, warning) for warning in reply.warnings])
     if reply.ok:
         outcome.stored, outcome.exists = reply.body, bool(patch)
@@ -95,8 +97,10 @@ def dry_run(kubectl: Kubectl, manifest: Manifest, patch: Json | None, *, strict:
         outcome.lacks_right = said
     elif reply.code == 403 and _BY_A_QUOTA.search(reply.message):
         outcome.exists = bool(patch) or None
-    elif reply.code not in (404, 429) and not BY_RBAC.search(reply.message):
-        outcome.notes.append(f"the server refuses {said}")
+    elif BY_RBAC.search(reply.message):
+        outcome.barred = True
+    elif reply.code not in (404, 429):
+        outcome.notes.append(f"{manifest}: the server refuses it: {said.partition(': ')[2]}")
     return outcome
 
 

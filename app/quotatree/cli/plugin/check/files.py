@@ -71,8 +71,6 @@ def read(kubectl: Kubectl, inventory: Inventory, source: Source) -> Files:
     stdin = sys.stdin.buffer.read() if "-" in source.filenames else b""
     flags = [f"--filename={name}" for name in source.filenames] + ["--recursive"] * source.recursive
     objects = list(kubectl.manifests(*flags, stdin=stdin))
-    if not objects:
-        raise SetupError("the files hold no objects")
     by_helm = source.by_helm
     if by_helm is None:
         texts = [stdin, *(p.read_bytes() for p in map(Path, source.filenames) if p.is_file())]

@@ -52,6 +52,7 @@ class Release(NamedTuple):
     upgrade: bool
     revisions: int | None  # None if the user may not list them.
     previous: list[Manifest]  # What the last revision made, its hooks apart.
+    is_named: bool = True
 
     def new_secrets(self, namespace: str) -> int:
         if self.revisions is None:
@@ -70,7 +71,7 @@ def find_release(
     ]
     named = Counter(filter(None, owners)) or Counter(filter(None, labels))
     if not named:
-        return Release(False, 0, [])
+        return Release(False, 0, [], is_named=False)
     path, selector = (
         resources.SECRETS.path(files.namespace),
         f"owner=helm,name={named.most_common(1)[0][0]}",

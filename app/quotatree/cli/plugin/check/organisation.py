@@ -23,8 +23,10 @@ class CannotTellError(Exception):
 
 
 class Organisation:
-    def __init__(self, view: View, targets: list[Target], namespaces: set[str]) -> None:
-        """`namespaces` are those in which the files create anything."""
+    def __init__(
+        self, view: View, targets: list[Target], namespaces: set[str], release: str | None
+    ) -> None:
+        """`namespaces` are those in which the files create anything. `release` is Helm's own."""
         self.view, self._targets = view, targets
         self.problems: list[str] = []
         self.defaults: Json = {}
@@ -32,6 +34,12 @@ class Organisation:
         self._ask(namespaces | self._placed.keys(), own_limits=True)
         self.inventory = Inventory(view.kubectl, view.rules)
         self.born = {name for name in self._placed if self._is_new(name)}
+        self.notes: list[str] = []
+        if release and release not in {*view.namespaces, *view.forbidden, *self.born}:
+            self.born.add(release)
+            self.notes.append(
+                f'namespace "{release}" does not exist, so Helm needs --create-namespace'
+            )
         for target in targets:  # Nothing is stored in a namespace that does not exist yet.
             target.hidden = target.hidden and target.manifest.namespace not in self.born
         placements = self._new_placements()
@@ -44,6 +52,19 @@ class Organisation:
         self.stored = view.reports | self._natives
         self._members = {key: set(budget.members) for key, budget in view.ledger.budgets.items()}
         self.keeping = Keeping(view.reports.values(), view.ledger.tree)
+        for name in self.born & placements.keys():
+            view.ledger.observe_namespace(name, "", 0, placements[name])
+        self.stored_over = {
+            name: [self.stored[quota.id] for quota in self.quotas_over(name)] for name in namespaces
+        }
+        self.stored_withheld = {
+            name: self.keeping.kept_from(over, list(view.reports.values()))
+            for name, over in self.stored_over.items()
+        }
+        self._moved_with = {
+            name: [self._placed[n] for n in view.ledger.tree.lineage(name) if n in moving]
+            for name in namespaces
+        }
         self._place(placements)
         for target in targets:
             if target.manifest.kind in (*names.API_VERSIONS, keys.RESOURCE_QUOTAS):
@@ -52,6 +73,11 @@ class Organisation:
     def quotas_over(self, namespace: str) -> list[Quota]:
         own = (each for key, each in self._natives.items() if key.namespace == namespace)
         return [reported.quota for reported in (*own, *self.view.over(namespace))]
+
+    def changes_to(self, quota: Quota, namespace: str) -> list[Target]:
+        """Return the manifests that change a stored quota, or move a namespace that is under it."""
+        own = [target for target in self._targets if target.manifest.key == quota.id]
+        return own + self._moved_with[namespace]
 
     def all_quotas(self) -> list[Quota]:
         return [each.quota for each in (*self._natives.values(), *self.view.reports.values())]

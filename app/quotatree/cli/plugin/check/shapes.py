@@ -143,6 +143,7 @@ def require_valid(manifest: Manifest) -> None:
         spec = msgspec.convert(manifest.obj.get("spec"), _SPECS[manifest.kind])
     except msgspec.ValidationError as error:
         problem, _, field = str(error).partition(" - at `$")
+        problem = "must be a number or a percentage" if "regex" in problem else problem
         raise SetupError(f"{manifest}: spec{field.removesuffix('`')}: {problem}") from error
     if problem := next(_bad_amounts(spec, "spec"), ""):
         raise SetupError(f"{manifest}: {problem}")
