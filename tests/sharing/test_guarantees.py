@@ -135,3 +135,10 @@ def test_a_looser_second_hrq_is_told_that_it_changes_nothing(api):
     _, org = api.tree({"cpu": "2"}, children=0)
     (said,) = warnings(api.create(m.hrq({"requests.cpu": "4"}, "more"), org))
     assert said.endswith("whose limit of 2 also applies here, so this changes nothing")
+
+
+def test_a_new_limit_names_the_guarantees_that_were_there_before_it(api):
+    top, _, a, _ = api.tree({"pods": "2"})
+    api.enforce(guarantee(3), a)
+    (said,) = warnings(api.set_hard(top, {"configmaps": "10"}))
+    assert said == f"part of configmaps will be kept for the guarantees in {a}"

@@ -40,3 +40,10 @@ def test_a_raise_ends_on_time_across_a_restart_with_no_write_to_spec(fleet, admi
 def test_a_raise_never_blocks_a_later_edit(api):
     quota, _ = api.tree({"configmaps": 1, "pods": 1}, 0, raises=[raise_of(1, time.time() + 9**6)])
     assert warnings(api.set_hard(quota, {"configmaps": None})) == []
+
+
+def test_a_forgotten_unit_and_a_past_year_get_warnings(api):
+    quota, _ = api.tree({"memory": "4Gi"}, 0)
+    slipped = {"add": {"memory": 10}, "until": "2020-01-07T00:00:00Z"}
+    ended, unit = warnings(api.patch(quota, {"spec": {"raises": [slipped]}}))
+    assert ("has ended already" in ended, "memory=10 is in bytes" in unit) == (True, True)

@@ -52,11 +52,13 @@ async def review(context: Context, request: Request) -> Answer:
     if answer.status:
         return answer
     warnings = list(advice.idle_keys(quota, discovery.countable, rules))
+    warnings += advice.slips(manifest, old, now)
     if not quota.is_project:
         over = (b.quota for b in ledger.hrqs_in(ledger.tree.lineage(request.namespace)))
         # While an HRQ is moving from one API group to the other, it has a twin.
         warnings += advice.looser_limits(quota, (q for q in over if q.id[1:] != quota.id[1:]))
         warnings += promises.advice(ledger, quota)
+        warnings += promises.newly_kept(ledger, quota)
     elif not keys.is_qualified(quota.members.name):
         warnings.append(
             f"no label can hold so long a name: set the label {context.project_label} here"

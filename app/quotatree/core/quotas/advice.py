@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
 from functools import cached_property
 
-from quotatree.core.costs import keys
+from quotatree.core import Json
+from quotatree.core.costs import keys, quantity
 from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.costs.scopes import KIND_OF_SCOPE
 from quotatree.core.quotas.quota import Quota
+from quotatree.core.quotas.raises import parse_time
 from quotatree.core.quotas.validation import spelled_out
 
+_AMOUNTS = ("hard", "guaranteed", "surge")
+_FEW_BYTES = 10_000 * quantity.ONE
 _MOST_GUESSES = 3  # Each compares a misspelt kind with every kind that the cluster has.
 
 
@@ -94,3 +98,17 @@ def looser_limits(quota: Quota, above: Iterable[Quota]) -> Iterator[str]:
                 f"whose limit of {limit.show(hard)} also applies here"
                 + (", so this changes nothing" if label in beside else "")
             )
+
+
+def slips(new: Json, old: Json | None, unix_time: float) -> Iterator[str]:
+    """Point out a forgotten unit, and a new raise that has ended already."""
+    spec, before = new.get("spec") or {}, (old or {}).get("spec") or {}
+    amounts = [spec.get(field) for field in _AMOUNTS if spec.get(field) != before.get(field)]
+    for each in spec.get("raises") or ():
+        if each not in (before.get("raises") or ()):
+            amounts.append(each["add"])
+            if old and (parse_time(each["until"]) or 0) <= unix_time:
+                yield f"the new raise until {each['until']} has ended already, so it adds nothing"
+    for key, value in (item for each in amounts for item in (each or {}).items()):
+        if keys.is_in_bytes(key) and 0 < quantity.parse(value) < _FEW_BYTES:
+            yield f"{key}={value} is in bytes; did you mean a unit such as Mi or Gi?"

@@ -13,6 +13,7 @@ from quotatree.core.costs.pools import Pool
 from quotatree.core.costs.scopes import Scope, Traits
 from quotatree.core.quotas.raises import Raise
 
+_SHORT = 8  # A limit that its unit would round is given exactly, if that takes no more characters.
 MAX_KEYS = 1000  # Every verdict under a quota looks at each of its keys.
 
 
@@ -58,7 +59,7 @@ class Limit(NamedTuple):
             unit = quantity.suffix_of(self.show(self.hard))
         exact = self.show(amount)
         rounded = quantity.in_unit(amount, unit, up=amount > self.hard)
-        if amount == self.hard and rounded and quantity.parse(rounded) != amount:
+        if amount == self.hard and quantity.parse(rounded) != amount and len(exact) <= _SHORT:
             return exact
         return rounded if rounded and len(rounded) <= len(exact) + 4 else exact
 

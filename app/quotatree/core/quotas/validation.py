@@ -97,7 +97,8 @@ def _sharing_problems(spec: Json) -> Iterator[Problem]:
             yield Problem(f"{path}.add", "must name a key and an amount")
         if parse_time(each.get("until")) is None:
             example = 'must be a time with its zone, such as "2027-01-07T00:00:00Z"'
-            yield Problem(f"{path}.until", f"{quoted(each.get('until'))} {example}")
+            given = f"{quoted(each['until'])} " if "until" in each else ""
+            yield Problem(f"{path}.until", given + example)
         if len(each.get("reason", "")) > _MOST_REASON:
             yield Problem(f"{path}.reason", f"must have at most {_MOST_REASON} characters")
     for key, value in sorted(selector.items()):

@@ -7,6 +7,8 @@ from quotatree.core.ledger.guarantees import Claim, Slot, claims_of, kept_under
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas.quota import Limit, Quota
 
+_NAMED = 3
+
 Lineage = Callable[[str], list[str]]
 
 
@@ -75,10 +77,26 @@ def advice(ledger: Ledger, quota: Quota) -> Iterator[str]:
                 )
 
 
+def newly_kept(ledger: Ledger, quota: Quota) -> Iterator[str]:
+    """Name the guarantees that a new limit will keep room for. They needed no right on it."""
+    stored, home = ledger.budgets.get(quota.id), quota.id.namespace
+    known = {slot for slot, _ in _slots(stored.quota)} if stored else set()
+    limits = {slot: limit for slot, limit in _slots(quota) if slot not in known}
+    holders: dict[Slot, list[str]] = {}
+    for claim in _all_claims(ledger, (), set(limits)):
+        if home in ledger.tree.lineage(claim.namespace)[1:]:
+            holders.setdefault(claim.slot, []).append(claim.namespace)
+    for slot, names in holders.items():
+        named = ", ".join(sorted(names)[:_NAMED]) + " and more" * (len(names) > _NAMED)
+        yield f"part of {limits[slot].written} will be kept for the guarantees in {named}"
+
+
 def overcommitted(quota: Quota, limit: Limit, promised: int) -> str:
     return (
         f"guarantees under {quota.label} add up to {limit.written}={limit.show(promised)}, "
         f"above its limit of {limit.show(limit.hard - limit.raised)}"
+        + " without raises"
+        * bool(limit.raised)
     )
 
 
