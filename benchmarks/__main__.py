@@ -6,12 +6,13 @@ from pathlib import Path
 import msgspec
 import uvloop
 
-from benchmarks import churn, creates, report, scale, transports
+from benchmarks import churn, creates, report, scale, shapes, transports
 from benchmarks.rig import FULL, QUICK
 from quotatree.sandbox import binaries
 
 SCENARIOS = {
     "creates": creates.run,
+    "shapes": shapes.run,
     "scale": scale.run,
     "churn": churn.run,
     "transports": transports.run,

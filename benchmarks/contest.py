@@ -1,86 +1,73 @@
-"""Our side and the baseline, taking turns on one control plane."""
+"""Creates by one writer or by many, with the sides taking turns."""
 
 import asyncio
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from statistics import median
-from typing import Self
+from statistics import mean, median
 
 from benchmarks.report import Figure
-from benchmarks.rig import ROOMY, Rig, cpu_seconds, each, pod, secret
+from benchmarks.rig import Rig, cpu_seconds, each, pod, secret
+from benchmarks.sides import Sides, in_turn, ratio
 from quotatree.core import Json
 from quotatree.sandbox.release import Replica
 
-_NAMESPACES = 16
-_KINDS: dict[str, Callable[[], Json]] = {"secrets": secret, "pods": pod}
-_REST_SECONDS = 0.03  # So that one side's last watch events do not fall on the other.
+KINDS: dict[str, Callable[[], Json]] = {"secrets": secret, "pods": pod}
+_REST_SECONDS = 0.03  # So that one side's last watch events do not fall on the next.
 # The API server's garbage collector slows it for seconds at a time. Turns are much shorter than
-# that, so that it falls on both sides.
-_TURNS = 12
-_CREATES_A_TURN = {1: 16, 32: 160}  # By the number of writers.
+# that, so that it falls on all sides.
+TURNS = 8
+_BURST = 128
 
 
 @dataclass
 class _Tally:
     """One side's part in one round."""
 
-    latencies: list[float] = field(default_factory=list)
+    # By the label `route` of the object, if it has one.
+    latencies: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     seconds: float = 0
     cpu: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # Seconds by process.
 
-
-_Round = tuple[_Tally, _Tally]  # Ours, then the baseline.
+    @property
+    def creates(self) -> int:
+        return sum(map(len, self.latencies.values()))
 
 
 @dataclass(frozen=True)
 class Contest:
     bench: Rig
     rounds: int
-    setup: str
-    ours: list[str]
-    native: list[str]
-
-    @classmethod
-    async def set_up(cls, bench: Rig, rounds: int, setup: str) -> Self:
-        native = [f"native-{n}" for n in range(_NAMESPACES)]
-        for name in native:
-            await bench.namespace(name)
-            await bench.create(
-                "resourcequotas", name, {"metadata": {"name": "limits"}, "spec": {"hard": ROOMY}}
-            )
-        return cls(bench, rounds, setup, await bench.tree("tree", _NAMESPACES), native)
+    sides: Sides
+    kinds: Mapping[str, Callable[[], Json]] = field(default_factory=lambda: KINDS)
+    creates_a_turn: int = 16  # For one writer.
+    before_a_turn: Callable[[str], Awaitable[None]] | None = None
 
     async def warm_up(self) -> None:
-        for plural in _KINDS:
-            await self._round(plural, 32, {})
+        for plural in self.kinds:
+            await self._round(plural, 32, {}, turns=4)
 
-    async def latency(self, at_most: float) -> list[Figure]:
-        figures = []
-        for plural in _KINDS:
-            label = f"Latency, {plural}, {self.setup}"
-            print(label, flush=True)
-            rounds = [await self._round(plural, 1, {}) for _ in range(self.rounds)]
-            ratios, *sides = _compare(rounds, lambda tally: median(tally.latencies) * 1000)
-            detail = "{:.2f} ms against {:.2f} ms".format(*sides)
-            figures.append(Figure(label, ratios, at_most=at_most, detail=detail, plot_as=label))
-        return figures
+    async def latency(self, plural: str, shape: str, at_most: float) -> Figure:
+        print(label := f"Latency, {shape}", flush=True)
+        rounds = [await self._round(plural, 1, {}) for _ in range(self.rounds)]
+        # One median over two routes would show only one of them.
+        scores = [[1000 * mean(map(median, t.latencies.values())) for t in r] for r in rounds]
+        return ratio(label, scores, "ms", at_most=at_most)
 
-    async def throughput(self, at_least: float, profiled: Replica | None = None) -> list[Figure]:
-        """Given the one replica, also say where the CPU time of a pod's create goes."""
-        figures, pids = [], self._processes(profiled) if profiled else {}
-        for plural in _KINDS:
-            label = f"Throughput, {plural}, {self.setup}"
-            print(label, flush=True)
-            rounds = [await self._round(plural, 32, pids) for _ in range(self.rounds)]
-            ratios, *sides = _compare(rounds, lambda tally: len(tally.latencies) / tally.seconds)
-            detail = "{:.0f} a second against {:.0f}".format(*sides)
-            figures.append(Figure(label, ratios, at_least=at_least, detail=detail, plot_as=label))
-            if profiled and plural == "pods":
-                figures.append(_profile("under an HRQ", [ours for ours, _ in rounds]))
-                figures.append(_profile("in the baseline", [native for _, native in rounds]))
+    async def throughput(
+        self, plural: str, shape: str, at_least: float, profiled: Replica | None = None
+    ) -> list[Figure]:
+        """Given the one replica, also say where the CPU time of a create goes."""
+        print(label := f"Throughput, {shape}", flush=True)
+        pids = self._processes(profiled) if profiled else {}
+        rounds = [await self._round(plural, 32, pids) for _ in range(self.rounds)]
+        scores = [[tally.creates / tally.seconds for tally in each] for each in rounds]
+        figures = [ratio(label, scores, "a second", at_least=at_least)]
+        sides = "under an HRQ", "in the baseline", "with no quota", "with a webhook that allows"
+        for side, tallies in zip(sides, zip(*rounds, strict=True), strict=True) if pids else ():
+            figures.append(_profile(side, tallies))
         return figures
 
     def _processes(self, replica: Replica) -> dict[str, int]:
@@ -93,42 +80,36 @@ class Contest:
             "quotatree": replica.process.popen.pid,
         }
 
-    async def _round(self, plural: str, writers: int, pids: Mapping[str, int]) -> _Round:
-        tallies = _Tally(), _Tally()
-        sides = list(zip((self.ours, self.native), tallies, strict=True))
-        for _ in range(_TURNS):
-            for namespaces, tally in sides:
-                before = {name: cpu_seconds(pid) for name, pid in pids.items()}
-                await self._turn(plural, namespaces, writers, tally)
-                await asyncio.sleep(_REST_SECONDS)
-                for name, pid in pids.items():
-                    tally.cpu[name] += cpu_seconds(pid) - before[name]
-            sides.reverse()
+    async def _round(
+        self, plural: str, writers: int, pids: Mapping[str, int], turns: int = TURNS
+    ) -> list[_Tally]:
+        tallies = [_Tally() for _ in self.sides]
+        for side in (side for turn in range(turns) for side in in_turn(turn)):
+            namespaces, tally = self.sides[side], tallies[side]
+            if self.before_a_turn:
+                await self.before_a_turn(namespaces[0])
+            before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+            await self._turn(plural, namespaces, writers, tally)
+            await asyncio.sleep(_REST_SECONDS)
+            for name, pid in pids.items():
+                tally.cpu[name] += cpu_seconds(pid) - before[name]
         return tallies
 
     async def _turn(self, plural: str, namespaces: list[str], writers: int, tally: _Tally) -> None:
         async def create(number: int) -> None:
-            obj, began = _KINDS[plural](), time.perf_counter()
+            obj, began = self.kinds[plural](), time.perf_counter()
             await self.bench.create(plural, namespaces[number % len(namespaces)], obj)
-            tally.latencies.append(time.perf_counter() - began)
+            route = obj["metadata"].get("labels", {}).get("route", "")
+            tally.latencies[route].append(time.perf_counter() - began)
 
         began = time.perf_counter()
-        await each(create, range(_CREATES_A_TURN[writers]), writers)
+        await each(create, range(self.creates_a_turn if writers == 1 else _BURST), writers)
         tally.seconds += time.perf_counter() - began
 
 
-def _compare(
-    rounds: list[_Round], score: Callable[[_Tally], float]
-) -> tuple[list[float], float, float]:
-    """Return each round's ratio, and each side's median score."""
-    scores = [(score(ours), score(native)) for ours, native in rounds]
-    ours, native = map(median, zip(*scores, strict=True))
-    return [mine / theirs for mine, theirs in scores], ours, native
-
-
-def _profile(side: str, tallies: list[_Tally]) -> Figure:
+def _profile(side: str, tallies: tuple[_Tally, ...]) -> Figure:
     costs = [
-        {name: seconds * 1000 / len(tally.latencies) for name, seconds in tally.cpu.items()}
+        {name: seconds * 1000 / tally.creates for name, seconds in tally.cpu.items()}
         for tally in tallies
     ]
     return Figure(

@@ -3,12 +3,15 @@
 import asyncio
 from pathlib import Path
 
+from benchmarks import sides
 from benchmarks.contest import Contest
 from benchmarks.report import Figure
 from benchmarks.rig import Rig, Sizes, memory, rig, secret, wait_for
 from quotatree.core.costs.quantity import ONE, parse
 from quotatree.sandbox.proxy import RoundRobin
 from quotatree.sandbox.release import Replica
+
+_TAKEOVERS = 3
 
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
@@ -17,23 +20,27 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
 
 async def _one_replica(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
-        contest = await Contest.set_up(bench, sizes.rounds, "one replica")
+        contest = Contest(bench, sizes.rounds, await sides.set_up(bench))
         replica = bench.start()
         bench.wait_until_enforced()
         await contest.warm_up()
-        latency = await contest.latency(at_most=0.9)
-        lags = [await _status_lag(bench, contest.ours[0]) for _ in range(sizes.rounds)]
+        figures = [
+            await contest.latency("secrets", "Secrets, one replica", 0.9),
+            await contest.latency("pods", "pods, one replica", 0.7),
+        ]
+        lags = [await _status_lag(bench, contest.sides.ours[0]) for _ in range(sizes.rounds)]
         used = (await bench.status("tree"))["used"]
         small = Figure(
             "Peak memory on a small cluster",
             [memory(replica)],
             "MiB",
             at_most=125,
-            detail=f"{2 * parse(used['pods']) // ONE:,} pods, and as many Secrets",
+            detail=f"{len(contest.sides) * parse(used['pods']) // ONE:,} pods, and as many Secrets",
         )
         return [
-            *latency,
-            *await contest.throughput(at_least=1.2, profiled=replica),
+            *figures,
+            *await contest.throughput("secrets", "Secrets, one replica", 1.2),
+            *await contest.throughput("pods", "pods, one replica", 1.5, profiled=replica),
             small,
             Figure("From a create to the status that shows it", lags, "s", at_most=1),
         ]
@@ -41,21 +48,24 @@ async def _one_replica(programs: Path, sizes: Sizes) -> list[Figure]:
 
 async def _two_replicas(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
-        contest = await Contest.set_up(bench, sizes.rounds, "two replicas")
+        contest = Contest(bench, sizes.rounds, await sides.set_up(bench))
         with RoundRobin() as front:
-            replicas = [bench.start(front.port) for _ in range(2)]
+            replicas = [bench.start(webhook_port=front.port) for _ in range(2)]
             front.backends = [replica.port for replica in replicas]
             bench.wait_until_enforced()
             await contest.warm_up()
-            latency = await contest.latency(at_most=1)
-            throughput = await contest.throughput(at_least=1)
+            figures = [
+                await contest.latency("secrets", "Secrets, two replicas", 1),
+                await contest.latency("pods", "pods, two replicas", 1),
+                *await contest.throughput("secrets", "Secrets, two replicas", 1),
+                *await contest.throughput("pods", "pods, two replicas", 1),
+            ]
             gaps = [
-                await _takeover(bench, front, replicas, contest.ours[0])
-                for _ in range(sizes.rounds)
+                await _takeover(bench, front, replicas, contest.sides.ours[0])
+                for _ in range(_TAKEOVERS)
             ]
             return [
-                *latency,
-                *throughput,
+                *figures,
                 Figure("From killing the leader to the next verdict", gaps, "s", at_most=8),
             ]
 
@@ -85,6 +95,6 @@ async def _takeover(
     leader = next(replica for replica in replicas if replica.metrics()["quotatree_leader"])
     leader.process.kill()
     gap = await wait_for(lambda: bench.decides(namespace))
-    replicas[replicas.index(leader)] = bench.start(front.port)
+    replicas[replicas.index(leader)] = bench.start(webhook_port=front.port)
     front.backends = [replica.port for replica in replicas]
     return gap

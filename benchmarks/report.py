@@ -20,7 +20,7 @@ class Figure:
     at_most: float | None = None
     at_least: float | None = None
     detail: str = ""
-    plot_as: str = ""  # Its label among the ratios in the plot.
+    floors: tuple[float, ...] = ()  # The same ratio with no quota, and with a webhook that allows.
     series: Sequence[tuple[float, float]] = field(default_factory=list)
 
     @property
@@ -36,7 +36,7 @@ def _number(value: float) -> str:
 
 
 def table(figures: Sequence[Figure]) -> str:
-    rows = ["| Measure | Median | Range | Target | Detail |", "|---|---|---|---|---|"]
+    rows = ["| Measure | Median | Range | Target | Floors | Detail |", "|---|---|---|---|---|---|"]
     for figure in figures:
         samples, unit = figure.samples, f" {figure.unit}".rstrip()
         spread = f"{_number(min(samples))} to {_number(max(samples))}" if len(samples) > 1 else ""
@@ -45,7 +45,7 @@ def table(figures: Sequence[Figure]) -> str:
         target += "" if figure.met else ": **missed**"
         rows.append(
             f"| {figure.measure} | {_number(median(samples))}{unit} | "
-            f"{spread} | {target} | {figure.detail} |"
+            f"{spread} | {target} | {', '.join(map(_number, figure.floors))} | {figure.detail} |"
         )
     return "\n".join(rows) + "\n"
 
@@ -66,17 +66,17 @@ def hardware() -> str:
 
 
 def plot(figures: Sequence[Figure], path: Path) -> None:
-    canvas = Canvas(figsize=(11, 4), layout="constrained")
+    canvas = Canvas(figsize=(12, 5), layout="constrained")
     ratios, churn = canvas.subplots(1, 2, width_ratios=[3, 2])
-    for figure in reversed([figure for figure in figures if figure.plot_as]):
-        ratios.barh(
-            figure.plot_as, median(figure.samples), color="#8bc" if figure.at_most else "#9c9"
-        )
-        ratios.plot(figure.samples, [figure.plot_as] * len(figure.samples), ".", color="#333")
+    for figure in reversed([figure for figure in figures if figure.floors]):
+        label = figure.measure.replace("`", "")
+        ratios.barh(label, median(figure.samples), color="#8bc" if figure.at_most else "#9c9")
+        ratios.plot(figure.samples, [label] * len(figure.samples), ".", color="#333")
+        ratios.plot(figure.floors, [label] * len(figure.floors), "|", color="#c80", markersize=12)
     ratios.axvline(1, color="#c33")
     ratios.set(
-        title="Against a native ResourceQuota (bar: median; dots: rounds)",
-        xlabel="ratio: lower is better for latency, and higher for throughput",
+        title="Against a native quota (bar: median; dots: rounds; ticks: floors)",
+        xlabel="ratio: higher is better for throughput, and lower for the rest",
     )
     for figure in figures:
         if figure.series:

@@ -24,10 +24,15 @@ HRQS = resources.QUOTAS[names.HRQS]
 ROOMY = {
     "secrets": "10M",
     "pods": "10M",
-    "requests.cpu": "10M",
+    "requests.cpu": "1G",
     "requests.memory": "1Ei",
     "limits.memory": "1Ei",
 }
+RAISED = {
+    "hard": ROOMY,
+    "raises": [{"add": {"requests.cpu": "1M"}, "until": "2999-01-01T00:00:00Z"}],
+}
+GUARANTEED = {"guaranteed": {"requests.cpu": "10M", "pods": "100k"}}
 _PATIENCE_SECONDS = 600
 _serial = itertools.count()
 
@@ -39,16 +44,20 @@ class Sizes:
     churn_seconds: int
 
 
-FULL = Sizes(rounds=11, group=1000, churn_seconds=20 * 60)
-QUICK = Sizes(rounds=5, group=50, churn_seconds=30)
+FULL = Sizes(rounds=7, group=1000, churn_seconds=20 * 60)
+QUICK = Sizes(rounds=2, group=50, churn_seconds=30)
 
 
 def secret() -> Json:
     return {"metadata": {"name": f"secret-{next(_serial)}"}, "stringData": {"password": "x" * 64}}
 
 
-def pod(cpu: int = 100) -> Json:
-    """A web server with a sidecar, an init container, probes, variables and a volume."""
+def pod(cpu: int | None = None) -> Json:
+    """A web server with a sidecar, an init container, probes, variables and a volume.
+
+    Unless its CPU is given, no two cost the same.
+    """
+    cpu = cpu or 100 + next(_serial)
 
     def container(name: str, millicores: int) -> Json:
         return {
@@ -116,8 +125,9 @@ class Rig:
     plane: ControlPlane
     client: Client
 
-    def start(self, webhook_port: int | None = None) -> release.Replica:
-        replica = release.Replica(self.plane, "--shutdown-seconds=0", webhook_port=webhook_port)
+    def start(self, *flags: str, webhook_port: int | None = None) -> release.Replica:
+        flags = "--shutdown-seconds=0", *flags
+        replica = release.Replica(self.plane, *flags, webhook_port=webhook_port)
         replica.wait_until_ready()
         return replica
 
@@ -144,18 +154,23 @@ class Rig:
         except ApiError:
             return False
 
-    async def namespace(self, name: str, parent: str | None = None) -> None:
-        labels = {names.PARENT: parent} if parent else {}
+    async def namespace(
+        self, name: str, parent: str | None = None, labels: Json | None = None
+    ) -> None:
+        labels = {names.PARENT: parent} if parent else labels
         await self.create("namespaces", "", {"metadata": {"name": name, "labels": labels}})
-        accounts = resources.Resource("v1", "serviceaccounts").path(
-            name
-        )  # Pods need the default one.
+        # Pods need the default ServiceAccount.
+        accounts = resources.Resource("v1", "serviceaccounts").path(name)
         await wait_for(lambda: listing.read_one(self.client, accounts, shapes.COUNTED, "default"))
 
-    async def hrq(self, namespace: str) -> None:
+    async def resource_quota(self, namespace: str, hard: Json) -> None:
+        quota = {"metadata": {"name": "limits"}, "spec": {"hard": hard}}
+        await self.create("resourcequotas", namespace, quota)
+
+    async def hrq(self, namespace: str, spec: Json = RAISED, name: str = "limits") -> None:
         kind = {"apiVersion": HRQS.api_version, "kind": "HierarchicalResourceQuota"}
         await self.client.create(
-            HRQS.path(namespace), kind | {"metadata": {"name": "limits"}, "spec": {"hard": ROOMY}}
+            HRQS.path(namespace), kind | {"metadata": {"name": name}, "spec": spec}
         )
 
     async def status(self, namespace: str) -> Json:
@@ -171,6 +186,7 @@ class Rig:
         await self.namespace(root)
         await self.hrq(root)
         await each(lambda name: self.namespace(name, root), below)
+        await each(lambda name: self.hrq(name, GUARANTEED), below[::2])
         return below
 
 

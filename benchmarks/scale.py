@@ -5,9 +5,23 @@ import time
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 from benchmarks.report import Figure
-from benchmarks.rig import FULL, HRQS, ROOMY, Rig, Sizes, each, memory, pod, rig, wait_for
+from benchmarks.rig import (
+    FULL,
+    GUARANTEED,
+    HRQS,
+    RAISED,
+    ROOMY,
+    Rig,
+    Sizes,
+    each,
+    memory,
+    pod,
+    rig,
+    wait_for,
+)
 from quotatree.cluster import listing, resources, shapes
 from quotatree.core import names
 from quotatree.sandbox.release import Replica
@@ -40,7 +54,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         size = (
             f"{_GROUPS * sizes.group:,} namespaces and {_GROUPS * sizes.group * _PODS_EACH:,} pods"
         )
-        starts = []
+        starts, lists = [], await _other_lists(bench)
         for _ in range(_STARTS):
             replica.process.stop()
             listed = await _bare_list(bench)
@@ -63,8 +77,14 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
             Figure(
                 "Start to ready, against a bare paged list",
                 [ready / listed for ready, listed in starts],
-                at_most=1.5 if sizes == FULL else None,  # Else it is mostly Python's imports.
+                at_most=1.2 if sizes == FULL else None,  # Else it is mostly Python's imports.
                 detail="{:.1f} s against {:.1f} s".format(*map(median, zip(*starts, strict=True))),
+            ),
+            *(
+                Figure(
+                    f"{how}, against that list", [seconds / median(listed for _, listed in starts)]
+                )
+                for how, seconds in lists.items()
             ),
             Figure(
                 "Longest event-loop stall",
@@ -92,7 +112,7 @@ async def _load(bench: Rig, groups: range, sizes: Sizes) -> None:
         print(f"Loading group {group + 1} of {_GROUPS}", flush=True)
         parent, leaves = f"group-{group}", _leaves(group, sizes)
         await bench.namespace(parent, _SPINE[-1])
-        await bench.hrq(parent)
+        await bench.hrq(parent, RAISED | GUARANTEED)
         await each(partial(bench.namespace, parent=parent), leaves)
         # Each namespace runs three sizes of pod, and no two namespaces of a group the same ones.
         pods = (
@@ -137,6 +157,30 @@ async def _bare_list(bench: Rig) -> float:
     return time.perf_counter() - began
 
 
+async def _other_lists(bench: Rig) -> dict[str, float]:
+    """Time the ways in which a start might be quicker than with pages of 500."""
+    seconds = {}
+    with mock.patch.multiple(listing, PAGE_SIZE=5000, _PAGE_BYTES=2**30):
+        seconds["A bare list in pages of 5,000"] = await _bare_list(bench)
+    began = time.perf_counter()
+    query = {
+        "watch": "1",
+        "sendInitialEvents": "true",
+        "resourceVersionMatch": "NotOlderThan",
+        "allowWatchBookmarks": "true",
+        "timeoutSeconds": "120",
+    }
+    for resource in (resources.NAMESPACES, resources.PODS):
+        async with bench.client.open("GET", resource.path(), query) as response:
+            tail = b""
+            async for chunk in response.content.iter_any():
+                if b"k8s.io/initial-events-end" in (tail := tail[-64:] + chunk):
+                    break
+            else:
+                return seconds  # This API server or its etcd cannot stream a list.
+    return seconds | {"A bare streaming list": time.perf_counter() - began}
+
+
 async def _change_limit(bench: Rig, root: str, leaves: list[str]) -> tuple[float, int]:
     """Return the time from sending a lower limit to the first refusal, and the writes it caused."""
     client, path = bench.client, HRQS.path(root, "limits")
@@ -154,7 +198,7 @@ async def _change_limit(bench: Rig, root: str, leaves: list[str]) -> tuple[float
 
     await asyncio.sleep(2)
     began = time.perf_counter()
-    version = (await client.patch(path, {"spec": {"hard": {"pods": "0"}}}))["metadata"][
+    version = (await client.patch(path, {"spec": {"hard": {"requests.memory": "0"}}}))["metadata"][
         "resourceVersion"
     ]
     await wait_for(refused, 0)
@@ -188,6 +232,10 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
             )
             await asyncio.sleep(1)
             read("moves and scrapes")
+    for number in range(_STARTS):
+        await bench.hrq(_SPINE[0], {"hard": ROOMY | {"count/pods": "10M"}}, f"new-{number}")
+        await asyncio.sleep(1)
+        read("then new quotas over all")
 
     async def relisted() -> bool:
         return read("then a relist")['quotatree_cache_lists_total{kind="pods"}'] > 1

@@ -1,0 +1,151 @@
+"""The shapes that cost more than creates spread over a roomy tree do."""
+
+import asyncio
+import random
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from benchmarks import sides
+from benchmarks.contest import TURNS, Contest
+from benchmarks.report import Figure
+from benchmarks.rig import Rig, Sizes, pod, rig, wait_for
+from benchmarks.sides import Sides, in_turn, ratio
+from quotatree.cluster import listing, resources, shapes
+from quotatree.core import Json, names
+from quotatree.sandbox.release import Replica
+
+_CAP = 8
+
+
+async def run(programs: Path, sizes: Sizes) -> list[Figure]:
+    async with rig(programs) as bench:
+        everyone = await sides.set_up(bench)
+        contest = Contest(bench, sizes.rounds, everyone, {"pods": pod})
+        replica = bench.start()
+        bench.wait_until_enforced()
+        await contest.warm_up()
+        at_home = replace(contest, sides=everyone.in_one_namespace("tree"))
+        figures = [
+            await at_home.latency("pods", "pods in the HRQ's own namespace", 1.25),
+            await _small_cap(contest),
+            await _deployments(bench, everyone, sizes),
+        ]
+        replica.process.stop()
+        replicas = [bench.start("--no-mirror", "--no-path-key")]
+
+        async def unmirrored() -> bool:
+            path = resources.RESOURCE_QUOTAS.path("tree")
+            return not await listing.list_all(bench.client, path, shapes.COUNTED)
+
+        await wait_for(unmirrored)
+        await wait_for(lambda: bench.decides("tree"))
+        figures.append(await at_home.latency("pods", "the same with `mirror: false`", 0.75))
+        replicas.append(bench.start("--no-mirror", "--no-path-key"))
+        return [*figures, await _at_random(contest, replicas)]
+
+
+async def _deployments(bench: Rig, everyone: Sides, sizes: Sizes) -> Figure:
+    print(label := f"Time to the last pod of a Deployment of {sizes.group:,}", flush=True)
+    scores = []
+    for number in range(1, min(sizes.rounds, 5) + 1):
+        seconds = {
+            side: await _deploy(bench, everyone[side][number], sizes.group)
+            for side in in_turn(number)
+        }
+        scores.append([seconds[side] for side in sorted(seconds)])
+    return ratio(label, scores, "s", at_most=1.6)
+
+
+async def _deploy(bench: Rig, namespace: str, replicas: int) -> float:
+    labels = {"app": "rollout"}
+    template = {"metadata": {"labels": labels}, "spec": pod()["spec"]}
+    spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+    path, query = resources.REPLICA_SETS.path(namespace), {"limit": "1"}
+
+    async def count() -> int:
+        body = await bench.client.request("GET", resources.PODS.path(namespace), query)
+        page = msgspec.json.decode(body)
+        return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
+    async def complete() -> bool:
+        return await count() >= before + replicas
+
+    async def settled() -> bool:
+        sets = await listing.list_all(bench.client, path, shapes.MANIFEST)
+        return bool(sets[0]["status"]["replicas"] == replicas)
+
+    before, began = await count(), time.perf_counter()
+    deployment = {"metadata": {"name": "rollout"}, "spec": spec}
+    await bench.client.create(resources.DEPLOYMENTS.path(namespace), deployment)
+    await wait_for(complete, 0.05)
+    seconds = time.perf_counter() - began
+    await wait_for(settled)
+    await asyncio.sleep(0.5)
+    return seconds
+
+
+async def _small_cap(contest: Contest) -> Figure:
+    """With so little room there is no allowance, so each create waits for a write of the Lease."""
+    bench, hard = contest.bench, {"pods": str(_CAP)}
+    await bench.namespace("small")
+    await bench.namespace("small-0", "small")
+    await bench.hrq("small", {"hard": hard})
+    await bench.namespace("small-native")
+    await bench.resource_quota("small-native", hard)
+    bench.wait_until_enforced()
+    everyone = contest.sides
+    small = Sides(["small-0"], ["small-native"], everyone.bare[-1:], everyone.allowed[-1:])
+
+    async def empty(namespace: str) -> None:
+        async def counted() -> bool:
+            path = resources.RESOURCE_QUOTAS.path(namespace)
+            quotas = await listing.list_all(bench.client, path, shapes.MANIFEST)
+            return all(quota["status"].get("used") == {"pods": "0"} for quota in quotas)
+
+        await bench.client.delete(resources.PODS.path(namespace))
+        await wait_for(counted, 0.01)
+        await asyncio.sleep(0.03)
+
+    capped = replace(contest, sides=small, creates_a_turn=_CAP, before_a_turn=empty)
+    return await capped.latency("pods", f"a cap of {_CAP} that is filled and emptied", 1.3)
+
+
+async def _at_random(contest: Contest, replicas: list[Replica]) -> Figure:
+    """Give each replica an entry of its own, and each pod a label that picks one of them."""
+    client, dice = contest.bench.client, random.Random(1)
+    stored = (await client.get(resources.WEBHOOKS.path(name=names.APP)))["webhooks"]
+    usage = next(entry for entry in stored if entry["name"] == "child.usage.quotatree.io")
+    entries = [
+        usage
+        | {
+            "name": f"replica-{route}.example.com",
+            "clientConfig": usage["clientConfig"]
+            | {"url": f"https://127.0.0.1:{each.port}/validate/usage"},
+            "objectSelector": {"matchLabels": {"route": str(route)}},
+        }
+        for route, each in enumerate(replicas)
+    ]
+    await client.create(
+        resources.WEBHOOKS.path(), {"metadata": {"name": "routes"}, "webhooks": entries}
+    )
+    await client.delete(resources.WEBHOOKS.path(name=names.APP))
+
+    def routed() -> Json:
+        obj = pod()
+        obj["metadata"]["labels"]["route"] = dice.choice("01")
+        return obj
+
+    def decided() -> float:
+        name = 'quotatree_decision_seconds_count{endpoint="usage"}'
+        return sum(replica.metrics()[name] for replica in replicas)
+
+    contest = replace(contest, kinds={"pods": routed})
+    await contest.warm_up()
+    before = decided()
+    figure = await contest.latency("pods", "each review sent to either replica at random", 0.9)
+    if decided() - before != contest.rounds * contest.creates_a_turn * TURNS:
+        raise AssertionError("not every pod was reviewed once")
+    return figure
