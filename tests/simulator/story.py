@@ -28,7 +28,7 @@ def run(seed):
         mock.patch.object(record, "MAX_CHARACTERS", characters),
     ):
         try:
-            Story(world).tell()
+            Story(world, seed).tell()
         except ViolationError as error:
             error.world = world
             raise
@@ -36,9 +36,9 @@ def run(seed):
 
 
 class Story:
-    def __init__(self, world):
+    def __init__(self, world, seed):
         self._world, self._rng, self._clock, self._etcd = world, world.rng, world.clock, world.etcd
-        self._stormy = True
+        self._seed, self._stormy = seed, True
         self._scale = self._rng.choice([8, 30, 120])  # Allowances only come with larger caps.
         self._sharing = self._rng.random() < 0.5
 
@@ -64,7 +64,10 @@ class Story:
         # Each run leaves some things out, so that what remains can go on undisturbed for longer.
         self._repeat(tenants, rng.choice([0.15, 0.4]))
         self._repeat([each for each in changes if rng.random() < 0.6], rng.choice([2, 10]))
-        self._repeat([each for each in faults if rng.random() < 0.6], rng.choice([2, 5, 12]))
+        chosen = [each for each in faults if rng.random() < 0.6]
+        if self._seed % 10 == 9:  # One fault alone, since a crash cuts the slow ones short.
+            chosen = [faults[self._seed // 10 % len(faults)]]
+        self._repeat(chosen, rng.choice([2, 5, 12]))
         self._clock.run(_STORMY_SECONDS)
         self._stormy = False
         self._clock.run(_CALM_SECONDS)

@@ -12,7 +12,7 @@ from tests.simulator import story
 from tests.simulator.checker import ViolationError
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(9), 28, 119, 469])
 def test_a_run_keeps_every_promise(seed):
     assert story.run(seed).codes[201] > 50
 
@@ -74,14 +74,14 @@ def a_raise_outlives_its_time(patch):
 # Each comes with a seed that is known to show it. If the story changes, the next ones are tried.
 FAULTS = [
     (a_crash_loses_the_holds, 0, "a cap can be passed"),
-    (a_successor_does_not_wait_for_its_watch, 0, "a cap can be passed"),
-    (a_write_is_admitted_before_it_is_recorded, 0, "a cap can be passed"),
-    (headers_count_as_a_sign_of_life, 0, "a stale cache decides"),
+    (a_successor_does_not_wait_for_its_watch, 28, "a cap can be passed"),
+    (a_write_is_admitted_before_it_is_recorded, 1, "a cap can be passed"),
+    (headers_count_as_a_sign_of_life, 119, "a stale cache decides"),
     (a_hold_refuses, 0, "a 403 was false"),
     (an_owner_gets_three_holds, 0, "a roomy cap refused"),
-    (a_hold_ends_by_the_clock_alone, 0, "a cap can be passed"),
-    (holds_do_not_count_beside_a_guarantee, 0, "a guarantee can be broken"),
-    (a_raise_outlives_its_time, 0, "a cap can be passed"),
+    (a_hold_ends_by_the_clock_alone, 469, "a cap can be passed"),
+    (holds_do_not_count_beside_a_guarantee, 6, "a guarantee can be broken"),
+    (a_raise_outlives_its_time, 2, "a cap can be passed"),
 ]
 
 
