@@ -20,9 +20,8 @@ def test_status_names_the_heaviest_and_fills_kubectls_columns(api, plane):
     plane.must("kubectl", "wait", "--for=condition=Ready", "hrq/limits", "-n", org)
     header, row = plane.must("kubectl", "get", "hrq", "-n", org).splitlines()
     assert header.split() == ["NAME", "READY", "STATE", "NAMESPACES", "USED", "AGE"]
-    assert (
-        " ".join(row.split()[:-1]) == "limits True Enforcing 13 configmaps: 15/100, memory: 0/1Gi"
-    )
+    assert row.split()[:4] == ["limits", "True", "Enforcing", "13"]
+    assert " ".join(row.split()[4:-1]) == "configmaps: 15/100, memory: 0/1024Mi"
 
 
 def test_a_thousand_creates_meet_no_conflict_and_cause_few_status_writes(api):
