@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-IMAGE ?= quotatree:0.1.0
+IMAGE ?= quotatree:0.2.0
 ENGINE ?= docker
 
 .PHONY: demo test lint simulate test-1.30 image test-cluster bench docs pins
