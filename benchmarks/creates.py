@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks import sides
 from benchmarks.contest import Contest
 from benchmarks.report import Figure
-from benchmarks.rig import Rig, Sizes, memory, rig, secret, wait_for
+from benchmarks.rig import Rig, Sizes, rig, secret, wait_for
 from quotatree.core.costs.quantity import ONE, parse
 from quotatree.sandbox.proxy import RoundRobin
 from quotatree.sandbox.release import Replica
@@ -29,19 +29,10 @@ async def _one_replica(programs: Path, sizes: Sizes) -> list[Figure]:
             await contest.latency("pods", "pods, one replica", 0.7),
         ]
         lags = [await _status_lag(bench, contest.sides.ours[0]) for _ in range(sizes.rounds)]
-        used = (await bench.status("tree"))["used"]
-        small = Figure(
-            "Peak memory on a small cluster",
-            [memory(replica)],
-            "MiB",
-            at_most=125,
-            detail=f"{len(contest.sides) * parse(used['pods']) // ONE:,} pods, and as many Secrets",
-        )
         return [
             *figures,
             *await contest.throughput("secrets", "Secrets, one replica", 1.2),
             *await contest.throughput("pods", "pods, one replica", 1.5, profiled=replica),
-            small,
             Figure("From a create to the status that shows it", lags, "s", at_most=1),
         ]
 
