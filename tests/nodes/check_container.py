@@ -8,12 +8,13 @@ from tests.nodes.creates import HARD
 from tests.support import manifests as m
 from tests.support.api import eventually, ok
 
-# Seconds after the container's first process appears. A start takes about two.
+# Seconds after Python is launched. A start takes about two. Before that, `env` needs a millisecond
+# or two to load, in which the kernel drops a signal to any container's first process.
 _MOMENTS = (0, 0.05, 0.2, 0.5, 0.8, 1.1, 1.5, 2.5)
 # A node sees only its own processes, and in this test only one of them is ours. It is frozen so
 # that the Lease can be read at the very moment of the signal.
 _FREEZE = """
-until pid=$(pgrep --full '^[^ ]+ [^ ]+ (quotatree )?serve '); do :; done
+until pid=$(pgrep --full '^[^ ]+/python[^ ]* [^ ]+ serve '); do :; done
 sleep "$1"
 kill -STOP "$pid"
 echo "$pid"

@@ -32,7 +32,7 @@ def eventually(read, expected=True, seconds=30):
     deadline = time.monotonic() + seconds
     while (found := read()) != expected and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert found == expected
+    assert found == expected, f"found {found!r}, and not {expected!r}"
 
 
 def at_once(work, items, writers=64):
