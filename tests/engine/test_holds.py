@@ -68,3 +68,16 @@ def test_a_script_that_keeps_being_refused_does_not_starve_a_sibling(world, cap,
         codes += world.finish(world.pod("b"))
         world.clock.run(4)
     assert (set(codes[:-1]), codes[-1]) == ({429}, 201)
+
+
+def test_a_name_deleted_unseen_does_not_pass_on_room_that_is_now_kept(world, cap):
+    cap({"pods": 2})
+    first = world.pod("a", name="same")
+    assert world.finish(first) == {201: 1}
+    cap({"pods": 2}, "b", guaranteed={"pods": 2})
+    world.leader.watch_faults["pods"] = 10
+    world.etcd.delete("pods", first.key)
+    assert world.finish(world.pod("a", name="same")) == {429: 1}
+    world.clock.run(10)
+    assert world.finish(world.pod("a", name="same")) == {403: 1}
+    assert world.finish(world.pod("b"), world.pod("b")) == {201: 2}

@@ -66,7 +66,10 @@ class Growth(NamedTuple):
         # A hold from an earlier try of this object may be older than the guarantees, so it earns
         # the write nothing here.
         more = self.used + self.requested - budget.used.get(key, 0)
-        within, within_holds = more <= own.stored, more <= own.with_holds
+        within = more <= own.stored
+        # A stored object of this name may have been deleted unseen, and its room may now be kept
+        # for others. So the write waits for the watch, unless all that it asks for is its own.
+        within_holds = max(more, self.requested) <= own.with_holds
         return self._replace(
             kept=0 if within else kept.stored - own.stored,
             kept_with_holds=0 if within_holds else kept.with_holds - own.with_holds,
