@@ -10,7 +10,7 @@ from benchmarks.report import Figure
 from benchmarks.rig import ROOMY, Rig, each
 from quotatree.cluster import resources
 
-_NAMESPACES = 16
+NAMESPACES = 16
 _ALLOWED = {"allower": "true"}
 
 
@@ -28,7 +28,7 @@ class Sides(NamedTuple):
 
 async def set_up(bench: Rig) -> Sides:
     native, bare, allowed = (
-        [f"{side}-{n}" for n in range(_NAMESPACES)] for side in ("native", "bare", "allowed")
+        [f"{side}-{n}" for n in range(NAMESPACES)] for side in ("native", "bare", "allowed")
     )
     await each(bench.namespace, [*native, *bare])
     await each(lambda name: bench.namespace(name, labels=_ALLOWED), allowed)
@@ -38,7 +38,7 @@ async def set_up(bench: Rig) -> Sides:
     entry["namespaceSelector"] = {"matchLabels": _ALLOWED}
     config = {"metadata": {"name": "allower"}, "webhooks": [entry]}
     await bench.client.create(resources.WEBHOOKS.path(), config)
-    return Sides(await bench.tree("tree", _NAMESPACES), native, bare, allowed)
+    return Sides(await bench.tree("tree", NAMESPACES), native, bare, allowed)
 
 
 def in_turn(turn: int) -> list[int]:

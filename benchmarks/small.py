@@ -5,18 +5,17 @@ from pathlib import Path
 from benchmarks.contest import KINDS
 from benchmarks.report import Figure
 from benchmarks.rig import Sizes, each, memory, rig
-
-_NAMESPACES = 16
+from benchmarks.sides import NAMESPACES
 
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
     count = 8 * sizes.group
     async with rig(programs) as bench:
-        children = await bench.tree("tree", _NAMESPACES)
+        children = await bench.tree("tree", NAMESPACES)
         replica = bench.start()
         bench.wait_until_enforced()
         creates = (
-            (plural, children[number % _NAMESPACES], make())
+            (plural, children[number % NAMESPACES], make())
             for number in range(count)
             for plural, make in KINDS.items()
         )
