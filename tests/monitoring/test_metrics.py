@@ -137,7 +137,10 @@ def test_a_real_prometheus_loads_the_rules_and_answers_every_query(
             "1"
         ]
         waiting = next(r for r in ask("rules")["groups"][0]["rules"] if "Waiting" in r["name"])
-        assert len(values(waiting["query"].replace("> 900", "> 0"))) == 1
+        query = waiting["query"].replace("> 900", "> 0")
+        eventually(
+            lambda: [s["metric"]["namespace"] for s in ask("query", query=query)["result"]], [a]
+        )
         (query,) = blocks("docs/monitoring.md", "A month's use by department", "promql")
         eventually(
             lambda: len(

@@ -11,7 +11,7 @@ from tests.support import manifests as m
 from tests.support.api import Api, eventually, ok, refusal
 from tests.support.fleet import metric
 from tests.support.policy import Policy
-from tests.support.workloads import count
+from tests.support.workloads import Owner, count
 
 
 def woken(api, namespace):
@@ -83,6 +83,22 @@ def test_the_oldest_that_fits_gets_the_room(api, way):
     ok(api.delete(made[0]))
     ok(api.patch(made[2], {"spec": {"replicas": 0}}))
     waiting_becomes(api, quota, 0)
+
+
+@pytest.mark.parametrize("way", ["is deleted", "drops the key", "is left behind"])
+def test_an_entry_goes_when_its_quota(api, service, way):
+    """The first cannot be woken, and its next pod would pass unseen."""
+    quota, _, a, _ = api.tree({"pods": "0", "secrets": "1"})
+    refusal(Owner(api, a).create())
+    back_off(api, api.make(m.workload("ReplicaSet"), a))
+    waiting_becomes(api, quota, 2)
+    if way == "drops the key":
+        ok(api.set_hard(quota, {"pods": None}))
+    else:
+        ok(api.delete(quota) if way == "is deleted" else api.move(a, None))
+    name = "quotatree_workload_waiting_since_timestamp_seconds"
+    eventually(lambda: metric(service, name, namespace=a) is None)
+    eventually(lambda: count(api, "pods", a), 1)
 
 
 def test_a_trial_lists_whom_it_would_refuse(api, plugin, service):

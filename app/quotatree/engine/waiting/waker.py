@@ -104,10 +104,12 @@ class Waker:
                 yield from self._wake_one(waiter)
 
     def _may_wake(self, waiter: Waiter) -> bool:
+        return self._is_owed_a_wake(waiter) and waiter.woken_at < self._tasks.now - _PROMISE_SECONDS
+
+    def _is_owed_a_wake(self, waiter: Waiter) -> bool:
         return (
             waiter.wakeable
             and WAKEABLE.get(waiter.workload.kind) == waiter.workload.api_version
-            and waiter.woken_at < self._tasks.now - _PROMISE_SECONDS
             and not self._owners.doubts(waiter.write.owner)
         )
 
@@ -182,16 +184,26 @@ class Waker:
         tasks = self._tasks
         for waiter in self._waiters:
             if self._waiters.has(waiter) and waiter.read_at < tasks.now - _READ_AGAIN_SECONDS:
-                if waiter.outcome == "warned":
-                    over = not judge(self._state.ledger, waiter.write).breaches
-                else:
-                    over = waiter.tried_at < tasks.now - _SILENT_SECONDS
-                if over:
+                if self._waits_no_more(waiter):
                     self._waiters.drop(waiter)
                 else:
                     with suppress(CallError):  # We may have no right to list its kind.
                         yield from self._read(waiter)
                 yield from tasks.sleep(_READ_SECONDS)
+
+    def _waits_no_more(self, waiter: Waiter) -> bool:
+        state, write = self._state, waiter.write
+        if waiter.outcome == "warned":
+            return not judge(state.ledger, write).breaches
+        if waiter.tried_at < self._tasks.now - _SILENT_SECONDS:
+            return True
+        # Once its quota has stopped applying, its next try may not be sent to us at all.
+        quotas = (
+            *(budget.quota for budget in state.ledger.budgets_over(waiter.namespace)),
+            *(native.enforced for native in state.natives.of(waiter.namespace)),
+        )
+        applies = any(q.id == waiter.quota and q.covers(write.new.traits) for q in quotas)
+        return not applies and not self._is_owed_a_wake(waiter)
 
     def _read(self, waiter: Waiter) -> Steps[Progress | None]:
         """Drop a waiter, and return None, if its workload has gone or wants nothing more."""
