@@ -60,6 +60,15 @@ def conditions_of(
     ]
 
 
+def is_ready(manifest: Json) -> bool:
+    """Whether a quota's stored status says that its present spec is in force."""
+    wanted = "Ready", "True", manifest["metadata"].get("generation", 0)
+    stored = (manifest.get("status") or {}).get("conditions") or ()
+    return any(
+        (c.get("type"), c.get("status"), c.get("observedGeneration")) == wanted for c in stored
+    )
+
+
 def not_ready(state: State, coverage: Coverage, budget: Budget) -> Trouble:
     quota, namespaces = budget.quota, state.namespaces
     if quota.id.namespace in namespaces.excluded:

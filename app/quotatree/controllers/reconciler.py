@@ -56,13 +56,21 @@ class Reconciler(ABC, Generic[K]):
         """Whatever all items depend on. When it changes, all are looked at again."""
         return None
 
+    def gathering(self, item: K) -> float:
+        """Say how long a changed item waits for more changes before it is looked at."""
+        return 0
+
     def mark(self, item: K) -> None:
         """Have an item looked at, or looked at again."""
-        if item not in self._changed:
-            self._changed.add(item)
-            if item not in self._busy:
-                self._arrivals.append(item)
-                self._arrived.set()
+        if item in self._changed:
+            return
+        self._changed.add(item)
+        if item in self._busy:
+            return
+        if pause := self.gathering(item):
+            asyncio.get_running_loop().call_later(pause, self._arrive, item)
+        else:
+            self._arrive(item)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -88,6 +96,10 @@ class Reconciler(ABC, Generic[K]):
             last = self._leadership.term, self.circumstances()
             async for item in paced(list(self.everything())):
                 self.mark(item)
+
+    def _arrive(self, item: K) -> None:
+        self._arrivals.append(item)
+        self._arrived.set()
 
     async def _enqueue(self) -> None:
         while await self._arrived.wait():

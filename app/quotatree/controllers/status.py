@@ -9,7 +9,7 @@ from quotatree.cluster import resources
 from quotatree.cluster.client import Client
 from quotatree.cluster.pacing import paced
 from quotatree.cluster.shell import Shell
-from quotatree.controllers.conditions import conditions_of, not_ready
+from quotatree.controllers.conditions import conditions_of, is_ready, not_ready
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
 from quotatree.core.ledger import figures
@@ -24,6 +24,10 @@ _UNBOUNDED = 50
 _SUMMARISED = 3
 # Ranking looks at every member, at about 3 µs each. This keeps it under 1% of a core per quota.
 _RANKING_SECONDS_PER_MEMBER = 0.001
+# A status write costs the API server as much as a pod does. With these pauses before and after
+# each, a short burst takes one write, and a status is still under a second old.
+_GATHERING_SECONDS, _RESTING_SECONDS = 0.25, 0.5
+PERIOD_SECONDS = _GATHERING_SECONDS + _RESTING_SECONDS
 
 
 class Survey(NamedTuple):
@@ -36,7 +40,7 @@ class Survey(NamedTuple):
 
 
 class Status(Reconciler[QuotaId]):
-    spacing = 0.5  # Keeps a status under a second old, at two writes a second at most.
+    spacing = _RESTING_SECONDS
 
     def __init__(self, client: Client, shell: Shell, project_label: str) -> None:
         super().__init__(shell)
@@ -54,6 +58,11 @@ class Status(Reconciler[QuotaId]):
 
     def namespace_of(self, item: QuotaId) -> str:
         return item.namespace
+
+    def gathering(self, item: QuotaId) -> float:
+        """Someone may be waiting for a new or edited quota to be Ready, so that is not put off."""
+        manifest = self.state.manifests.get(item)
+        return _GATHERING_SECONDS if manifest and is_ready(manifest) else 0
 
     def circumstances(self) -> object:
         kinds = [(c.kind, c.usable, c.failure, c.served) for c in self.state.caches.values()]
