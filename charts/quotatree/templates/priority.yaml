@@ -17,8 +17,13 @@ value: 1000000000
     resourceRules:
       # A pod's class cannot change once it exists.
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+  # The test is a match condition because every pod pays for it: the API server converts a pod once
+  # for that, and three times for a validation.
+  matchConditions:
+    - name: names-our-class
+      expression: object.spec.?priorityClassName.orValue('') == 'quotatree'
   validations:
-    - expression: "!has(object.spec.priorityClassName) || object.spec.priorityClassName != 'quotatree'"
+    - expression: "false"
       message: the PriorityClass "quotatree" is only for quotatree's own pods
       reason: Forbidden
 {{- end }}
