@@ -65,7 +65,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         await asyncio.sleep(_SETTLE_SECONDS)
         changes = [await _change_limit(bench, "group-0", _leaves(0, sizes)) for _ in range(_STARTS)]
         _, few_writes = await _change_limit(bench, "other", few)
-        stalls = await _stalls(bench, replica)
+        stalls, reshaping = await _stalls(bench, replica), await _reshaping_stall(bench, replica)
         return [
             Figure(
                 "Decision time, large cluster against a tenth of it",
@@ -93,6 +93,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
                 at_most=50,
                 detail=", ".join(f"{during} {stall:.0f} ms" for during, stall in stalls.items()),
             ),
+            Figure("The same, when a quota over all changes its keys", [reshaping], "ms"),
             Figure(
                 f"A changed limit applies in {sizes.group:,} namespaces",
                 [seconds * 1000 for seconds, _ in changes],
@@ -177,7 +178,7 @@ async def _other_lists(bench: Rig) -> dict[str, float]:
                 if b"k8s.io/initial-events-end" in (tail := tail[-64:] + chunk):
                     break
             else:
-                return seconds  # This API server or its etcd cannot stream a list.
+                return seconds  # Streaming a list takes etcd 3.4.31, 3.5.13 or later.
     return seconds | {"A bare streaming list": time.perf_counter() - began}
 
 
@@ -233,9 +234,12 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
             await asyncio.sleep(1)
             read("moves and scrapes")
     for number in range(_STARTS):
-        await bench.hrq(_SPINE[0], {"hard": ROOMY | {"count/pods": "10M"}}, f"new-{number}")
-        await asyncio.sleep(1)
-        read("then new quotas over all")
+        for top, spec in zip(
+            _SPINE, ({"hard": ROOMY | {"count/pods": "10M"}}, GUARANTEED), strict=False
+        ):
+            await bench.hrq(top, spec, f"new-{number}")
+            await asyncio.sleep(1)
+            read("then new quotas over all")
 
     async def relisted() -> bool:
         return read("then a relist")['quotatree_cache_lists_total{kind="pods"}'] > 1
@@ -245,3 +249,12 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
     await wait_for(relisted, 5)
     read("then a relist")
     return stalls
+
+
+async def _reshaping_stall(bench: Rig, replica: Replica) -> float:
+    await wait_for(lambda: bench.decides("leaf-0-0"))
+    for number in range(_STARTS):
+        patch = {"spec": {"hard": {"count/pods": None}}}
+        await bench.client.patch(HRQS.path(_SPINE[0], f"new-{number}"), patch)
+        await asyncio.sleep(1)
+    return replica.metrics()["quotatree_event_loop_stall_seconds"] * 1000

@@ -28,3 +28,23 @@ def test_moves_and_writes_between_the_slices_leave_the_totals_exact(world, cap, 
     assert (budget.used["pods"], len(budget.members), ledger.linking) == (160_000, 153, {})
     assert keeps_what_it_should(ledger)
     assert world.finish(world.pod("a")) == {403: 1}
+
+
+def test_a_guarantee_keeps_nothing_until_its_use_is_known(world, cap, monkeypatch):
+    monkeypatch.setattr(links, "SLICE", 2)
+    for number in range(160):
+        world.put_namespace(f"child-{number}", "a")
+        world.etcd.put(keys.PODS, world.pod(f"child-{number}").obj)
+    cap({"pods": 165})
+    ledger = world.leader.engine.state.ledger
+    org = ledger.budgets[QuotaId(names.HRQS, "org", "limits")]
+    world.put_hrq("a", {}, guaranteed={"pods": 162})
+    world.clock.run(0.011)
+    world.put_namespace("child-159", "child-0")  # A move links guarantees again.
+    world.put_hrq("a", {}, guaranteed={"pods": 163})
+    world.clock.run(0.011)
+    assert ledger.linking
+    assert org.kept_of("pods").stored == 0
+    world.clock.run(1)
+    assert keeps_what_it_should(ledger)
+    assert [world.finish(world.pod("b")) for _ in range(3)] == [{201: 1}, {201: 1}, {403: 1}]

@@ -1,6 +1,6 @@
 """Which budgets keep room for which guarantee, and how much of it is whose."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,8 +12,11 @@ Slot = tuple[Selection, str]  # A guarantee holds in the budgets that have its s
 
 
 class Guarantees:
-    def __init__(self, tree: Tree, hrqs: Mapping[str, list[Budget]]) -> None:
-        self._tree, self._hrqs = tree, hrqs
+    def __init__(
+        self, tree: Tree, hrqs: Mapping[str, list[Budget]], linking: Container[Budget]
+    ) -> None:
+        """A budget that is still `linking` knows only part of its use, so it keeps nothing yet."""
+        self._tree, self._hrqs, self._linking = tree, hrqs, linking
         self.by_namespace: dict[str, dict[Slot, Guarantee]] = {}
 
     def relink(self, namespaces: Iterable[str]) -> set[Budget]:
@@ -43,7 +46,8 @@ class Guarantees:
     def _link(self, lineage: list[str]) -> None:
         largest: dict[Slot, tuple[int, Budget]] = {}  # Two HRQs of one namespace do not add up.
         for budget in self._hrqs[lineage[0]]:
-            for each in budget.quota.guarantees if budget.quota.enforcing else ():
+            in_force = budget.quota.enforcing and budget not in self._linking
+            for each in budget.quota.guarantees if in_force else ():
                 slot = budget.quota.selection, each.key
                 if each.hard > largest.get(slot, (0,))[0]:
                     largest[slot] = each.hard, budget

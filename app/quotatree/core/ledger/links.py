@@ -40,13 +40,12 @@ class Links:
         self.touched = Touched()
         self.accounts: dict[str, Account] = {}
         self.holding: dict[str, Account] = {}  # The accounts that have holds or reserves.
-        self.linking: dict[
-            Budget, list[str]
-        ] = {}  # New HRQs, with the namespaces yet to be linked.
+        # These are new HRQs, each with the namespaces that are yet to be linked to it.
+        self.linking: dict[Budget, list[str]] = {}
         self._over: dict[str, Over] = {}
         self._hrqs: dict[str, list[Budget]] = {}  # By namespace.
         self._project_quotas: dict[str, list[Budget]] = {}  # By project.
-        self.guarantees = Guarantees(self.tree, self._hrqs)
+        self.guarantees = Guarantees(self.tree, self._hrqs, self.linking)
 
     def account(self, namespace: str) -> Account:
         return self.accounts.get(namespace, _EMPTY)
@@ -103,8 +102,8 @@ class Links:
             budget.refusals = old.refusals
         index, name = self._index(quota), quota.members.name
         index[name] = sorted([*index.get(name, ()), budget], key=lambda other: other.quota.id)
-        # An edit must keep the old limits in force, and a guarantee needs its whole use.
-        may_wait = in_slices and not (old or quota.is_project or quota.guarantees)
+        # An edit must keep the old limits in force.
+        may_wait = in_slices and not (old or quota.is_project)
         if may_wait and len(members := self.tree.subtree(name)) > SLICE:
             self.linking[budget] = members[::-1]
         else:

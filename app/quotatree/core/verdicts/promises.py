@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from quotatree.core.ledger.account import covered
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.guarantees import Claim, Slot, claims_of, kept_under
 from quotatree.core.ledger.totals import Ledger
@@ -55,7 +56,7 @@ def keeping_more_after_move(
 
 def advice(ledger: Ledger, quota: Quota) -> Iterator[str]:
     """Warn where a guarantee will not hold, be it the quota's own or one under it."""
-    home, own = quota.id.namespace, _claims(ledger, quota)
+    home, own = quota.id.namespace, claims_of(quota, {})
     above = [budget.quota for budget in ledger.hrqs_in(ledger.tree.lineage(home)[1:])]
     slots = {claim.slot for claim in own} | {slot for slot, _ in _slots(quota)}
     promised = _promised(_all_claims(ledger, (), slots, but=quota) + own, ledger.tree.lineage)
@@ -116,9 +117,9 @@ def _claims(ledger: Ledger, quota: Quota) -> list[Claim]:
     if not quota.guarantees:
         return []
     budget = ledger.budgets.get(quota.id)
-    if budget and budget.quota.same_sums(quota):
+    if budget and budget.quota.same_sums(quota) and budget not in ledger.linking:
         return claims_of(quota, budget.used)
-    return claims_of(quota, ledger.count(quota, ledger.members_of(quota)))
+    return claims_of(quota, covered(quota, ledger.sums_of(ledger.tree.subtree(quota.id.namespace))))
 
 
 def _all_claims(

@@ -40,13 +40,14 @@ class QuotaReviews:
         self._unseen: list[tuple[Quota, float]] = []  # So do the guarantees of those.
 
     def unseen(self) -> list[Quota]:
-        """Return the HRQs whose guarantees were admitted, and may yet be stored."""
-        budgets, now = self._parts.state.ledger.budgets, self._parts.tasks.now
-        self._unseen = [
-            (quota, end)
-            for quota, end in self._unseen
-            if end > now and not (quota.id in budgets and _alike(budgets[quota.id].quota, quota))
-        ]
+        """Return the HRQs whose guarantees were admitted, and may yet come into force."""
+        ledger, now = self._parts.state.ledger, self._parts.tasks.now
+
+        def in_force(quota: Quota) -> bool:
+            budget = ledger.budgets.get(quota.id)
+            return bool(budget and _alike(budget.quota, quota) and budget not in ledger.linking)
+
+        self._unseen = [(q, end) for q, end in self._unseen if end > now and not in_force(q)]
         return [quota for quota, _ in self._unseen]
 
     def decide(self, change: QuotaChange) -> Steps[Answer]:
