@@ -75,3 +75,18 @@ def test_a_slow_live_read_does_not_undo_a_newer_page_of_a_relist(fleet, admin, f
     faults.slow_later_pages.clear()
     eventually(lambda: metric(replica, "quotatree_cache_lists_total", kind="namespaces") > lists)
     assert f'in namespace "{full}"' in refusal(admin.create(m.config_map(), mover))
+
+
+def test_a_name_deleted_unseen_does_not_pass_on_room_that_is_now_kept(fleet, admin, faults):
+    fleet.start(server=faults.url)
+    quota, _, a, b = admin.tree({"configmaps": "2"})
+    first = admin.make(m.config_map("same"), a)
+    admin.used_becomes(quota, {"configmaps": "1"})
+    admin.enforce(m.hrq({}, guaranteed={"configmaps": "2"}), b)
+    faults.delayed.add("configmaps")
+    ok(admin.delete(first))
+    refusal(admin.create(m.config_map("same"), a), 429)
+    faults.delayed.clear()
+    admin.used_becomes(quota, {"configmaps": "0"})
+    refusal(admin.create(m.config_map("same"), a), 403)
+    assert [admin.create(m.config_map(), b).status_code for _ in range(2)] == [201, 201]
