@@ -6,20 +6,22 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 from statistics import mean, median
 
 from benchmarks.report import Figure
 from benchmarks.rig import Rig, cpu_seconds, each, pod, secret
 from benchmarks.sides import Sides, in_turn, ratio
+from quotatree.controllers.status import PERIOD_SECONDS
 from quotatree.core import Json
 from quotatree.sandbox.release import Replica
 
 KINDS: dict[str, Callable[[], Json]] = {"secrets": secret, "pods": pod}
 _REST_SECONDS = 0.03  # So that one side's last watch events do not fall on the next.
-# The API server's garbage collector slows it for seconds at a time. Turns are much shorter than
-# that, so that it falls on all sides.
-TURNS = 8
-_BURST = 128
+_TURNS = 4
+# Our side's turn then holds as many status writes as steady load causes. Longer ones would let the
+# API server's garbage collector, which slows it for seconds at a time, fall on one side alone.
+_TURN_SECONDS = PERIOD_SECONDS
 
 
 @dataclass
@@ -42,12 +44,12 @@ class Contest:
     rounds: int
     sides: Sides
     kinds: Mapping[str, Callable[[], Json]] = field(default_factory=lambda: KINDS)
-    creates_a_turn: int = 16  # For one writer.
+    creates_a_turn: int | None = None  # Without this, a turn lasts for a fixed time.
     before_a_turn: Callable[[str], Awaitable[None]] | None = None
 
     async def warm_up(self) -> None:
         for plural in self.kinds:
-            await self._round(plural, 32, {}, turns=4)
+            await self._round(plural, 32, {})
 
     async def latency(self, plural: str, shape: str, at_most: float) -> Figure:
         print(label := f"Latency, {shape}", flush=True)
@@ -80,17 +82,16 @@ class Contest:
             "quotatree": replica.process.popen.pid,
         }
 
-    async def _round(
-        self, plural: str, writers: int, pids: Mapping[str, int], turns: int = TURNS
-    ) -> list[_Tally]:
+    async def _round(self, plural: str, writers: int, pids: Mapping[str, int]) -> list[_Tally]:
         tallies = [_Tally() for _ in self.sides]
-        for side in (side for turn in range(turns) for side in in_turn(turn)):
+        for side in (side for turn in range(_TURNS) for side in in_turn(turn)):
             namespaces, tally = self.sides[side], tallies[side]
             if self.before_a_turn:
                 await self.before_a_turn(namespaces[0])
             before = {name: cpu_seconds(pid) for name, pid in pids.items()}
             await self._turn(plural, namespaces, writers, tally)
-            await asyncio.sleep(_REST_SECONDS)
+            # Our last status writes must not slow the side that comes next.
+            await asyncio.sleep(PERIOD_SECONDS if namespaces is self.sides.ours else _REST_SECONDS)
             for name, pid in pids.items():
                 tally.cpu[name] += cpu_seconds(pid) - before[name]
         return tallies
@@ -103,7 +104,8 @@ class Contest:
             tally.latencies[route].append(time.perf_counter() - began)
 
         began = time.perf_counter()
-        await each(create, range(self.creates_a_turn if writers == 1 else _BURST), writers)
+        in_time = takewhile(lambda _: time.perf_counter() - began < _TURN_SECONDS, count())
+        await each(create, range(self.creates_a_turn) if self.creates_a_turn else in_time, writers)
         tally.seconds += time.perf_counter() - began
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks import sides
-from benchmarks.contest import TURNS, Contest
+from benchmarks.contest import Contest
 from benchmarks.report import Figure
 from benchmarks.rig import Rig, Sizes, pod, rig, wait_for
 from benchmarks.sides import Sides, in_turn, ratio
@@ -59,25 +59,26 @@ async def _deployments(bench: Rig, everyone: Sides, sizes: Sizes) -> Figure:
     return ratio(label, scores, "s", at_most=1.6)
 
 
+async def _count_pods(bench: Rig, namespace: str) -> int:
+    body = await bench.client.request("GET", resources.PODS.path(namespace), {"limit": "1"})
+    page = msgspec.json.decode(body)
+    return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+
+
 async def _deploy(bench: Rig, namespace: str, replicas: int) -> float:
     labels = {"app": "rollout"}
     template = {"metadata": {"labels": labels}, "spec": pod()["spec"]}
     spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
-    path, query = resources.REPLICA_SETS.path(namespace), {"limit": "1"}
-
-    async def count() -> int:
-        body = await bench.client.request("GET", resources.PODS.path(namespace), query)
-        page = msgspec.json.decode(body)
-        return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
+    path = resources.REPLICA_SETS.path(namespace)
 
     async def complete() -> bool:
-        return await count() >= before + replicas
+        return await _count_pods(bench, namespace) >= before + replicas
 
     async def settled() -> bool:
         sets = await listing.list_all(bench.client, path, shapes.MANIFEST)
         return bool(sets[0]["status"]["replicas"] == replicas)
 
-    before, began = await count(), time.perf_counter()
+    before, began = await _count_pods(bench, namespace), time.perf_counter()
     deployment = {"metadata": {"name": "rollout"}, "spec": spec}
     await bench.client.create(resources.DEPLOYMENTS.path(namespace), deployment)
     await wait_for(complete, 0.05)
@@ -93,7 +94,7 @@ async def _small_cap(contest: Contest) -> Figure:
     await bench.namespace("small")
     await bench.namespace("small-0", "small")
     await bench.hrq("small", {"hard": hard})
-    await bench.namespace("small-native")
+    await bench.namespace("small-native", labels=sides.OUTSIDE)
     await bench.resource_quota("small-native", hard)
     bench.wait_until_enforced()
     everyone = contest.sides
@@ -138,14 +139,15 @@ async def _at_random(contest: Contest, replicas: list[Replica]) -> Figure:
         obj["metadata"]["labels"]["route"] = dice.choice("01")
         return obj
 
-    def decided() -> float:
+    async def unreviewed() -> float:
         name = 'quotatree_decision_seconds_count{endpoint="usage"}'
-        return sum(replica.metrics()[name] for replica in replicas)
+        stored = [await _count_pods(contest.bench, namespace) for namespace in contest.sides.ours]
+        return sum(stored) - sum(replica.metrics()[name] for replica in replicas)
 
     contest = replace(contest, kinds={"pods": routed})
     await contest.warm_up()
-    before = decided()
+    before = await unreviewed()
     figure = await contest.latency("pods", "each review sent to either replica at random", 0.9)
-    if decided() - before != contest.rounds * contest.creates_a_turn * TURNS:
+    if await unreviewed() != before:
         raise AssertionError("not every pod was reviewed once")
     return figure

@@ -9,9 +9,12 @@ from benchmarks import allower
 from benchmarks.report import Figure
 from benchmarks.rig import ROOMY, Rig, each
 from quotatree.cluster import resources
+from quotatree.cluster.resources import Resource
 
 NAMESPACES = 16
-_ALLOWED = {"allower": "true"}
+OUTSIDE = {"outside": "true"}  # This marks the namespaces that stand for a cluster without us.
+_ALLOWED = OUTSIDE | {"allower": "true"}
+_POLICY_BINDINGS = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings")
 
 
 class Sides(NamedTuple):
@@ -30,7 +33,7 @@ async def set_up(bench: Rig) -> Sides:
     native, bare, allowed = (
         [f"{side}-{n}" for n in range(NAMESPACES)] for side in ("native", "bare", "allowed")
     )
-    await each(bench.namespace, [*native, *bare])
+    await each(lambda name: bench.namespace(name, labels=OUTSIDE), [*native, *bare])
     await each(lambda name: bench.namespace(name, labels=_ALLOWED), allowed)
     await each(lambda name: bench.resource_quota(name, ROOMY), native)
     port, ca = await asyncio.to_thread(allower.start, bench.plane, "127.0.0.1")
@@ -38,6 +41,12 @@ async def set_up(bench: Rig) -> Sides:
     entry["namespaceSelector"] = {"matchLabels": _ALLOWED}
     config = {"metadata": {"name": "allower"}, "webhooks": [entry]}
     await bench.client.create(resources.WEBHOOKS.path(), config)
+    # The chart has a policy that looks at every pod. Only our side may pay for it.
+    inside = {"matchExpressions": [{"key": key, "operator": "DoesNotExist"} for key in OUTSIDE]}
+    await bench.client.patch(
+        _POLICY_BINDINGS.path(name="quotatree-priority"),
+        {"spec": {"matchResources": {"namespaceSelector": inside}}},
+    )
     return Sides(await bench.tree("tree", NAMESPACES), native, bare, allowed)
 
 
