@@ -11,6 +11,7 @@ import uvicorn
 
 from quotatree.controllers.credentials import issue
 from quotatree.core import Json
+from quotatree.listeners import HttpProtocol
 from quotatree.sandbox.control_plane import ControlPlane
 from quotatree.sandbox.process import free_port
 
@@ -69,6 +70,7 @@ if __name__ == "__main__":
         _allow,
         port=int(sys.argv[1]),
         ssl_certfile=sys.argv[2],
+        http=HttpProtocol,
         interface="asgi3",
         lifespan="off",
         access_log=False,

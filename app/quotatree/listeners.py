@@ -1,9 +1,10 @@
 """The HTTP servers behind both ports."""
 
+import asyncio
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 from fastapi import FastAPI
@@ -17,7 +18,31 @@ _DRAIN_SECONDS = 15  # No review is waited for longer.
 _MAX_HEADERS = 64 * 2**10
 
 
-class _BoundedProtocol(HttpToolsProtocol):
+class _OneWrite:
+    """Joins the head and body of one answer. Sent apart, they wake the caller twice."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._kept = transport, b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._kept:
+            self._flush(data)
+        else:
+            self._kept = data
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self, more: bytes = b"") -> None:
+        data, self._kept = self._kept + more, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
+
+
+class HttpProtocol(HttpToolsProtocol):
     """uvicorn would buffer headers without end, before any path key is checked."""
 
     _header_bytes: int | None = 0  # None while a body is being read.
@@ -32,6 +57,7 @@ class _BoundedProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._header_bytes = None
         super().on_headers_complete()
+        self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
 
     def on_message_complete(self) -> None:
         self._header_bytes = 0
@@ -42,7 +68,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: FastAPI, **options: Any) -> None:
         config = uvicorn.Config(
             app,
-            http=_BoundedProtocol,
+            http=HttpProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
