@@ -155,5 +155,6 @@ async def test_the_probe_is_answered_without_the_engine(front):
 
 async def test_a_standby_rations_the_connections_that_it_closes():
     drift = Drift()
-    assert sum(drift.closes(1000) for _ in range(500)) == 100
-    assert sum(drift.closes(1001) for _ in range(500)) == 2
+    assert [drift.closes(1000) for _ in range(103)] == [True] * 102 + [False]
+    assert sum(drift.closes(1000) for _ in range(500)) == 10
+    assert sum(drift.closes(1030) for _ in range(10)) == 3

@@ -15,7 +15,9 @@ log = logging.getLogger(__name__)
 FORWARDED = "x-quotatree-forwarded"
 NOT_THE_LEADER = 421
 # An API server keeps 25 idle connections, and each new one may lead to the standby again.
-_CLOSES_AT_ONCE, _CLOSES_A_SECOND = 100.0, 2.0
+_CLOSES_AT_ONCE = 100.0
+# Once those are spent, about one forwarded review in fifty pays for a handshake.
+_CLOSES_A_REVIEW, _CLOSES_A_SECOND = 0.02, 0.1
 
 
 class Drift:
@@ -29,7 +31,8 @@ class Drift:
         self._left, self._at = _CLOSES_AT_ONCE, 0.0
 
     def closes(self, now: float) -> bool:
-        self._left = min(_CLOSES_AT_ONCE, self._left + (now - self._at) * _CLOSES_A_SECOND)
+        earned = _CLOSES_A_REVIEW + (now - self._at) * _CLOSES_A_SECOND
+        self._left = min(_CLOSES_AT_ONCE, self._left + earned)
         self._at, closing = now, self._left >= 1
         self._left -= closing
         return closing
