@@ -5,7 +5,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, takewhile
 from statistics import mean, median
 
@@ -56,7 +56,13 @@ class Contest:
         rounds = [await self._round(plural, 1, {}) for _ in range(self.rounds)]
         # One median over two routes would show only one of them.
         scores = [[1000 * mean(map(median, t.latencies.values())) for t in r] for r in rounds]
-        return ratio(label, scores, "ms", at_most=at_most)
+        figure = ratio(label, scores, "ms", at_most=at_most)
+        routes = "".join(
+            f"; {1000 * median(median(r[0].latencies[route]) for r in rounds):.3g} by the {route}"
+            for route in sorted(rounds[0][0].latencies)
+            if route
+        )
+        return replace(figure, detail=figure.detail + routes)
 
     async def throughput(
         self, plural: str, shape: str, at_least: float, profiled: Replica | None = None

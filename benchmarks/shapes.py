@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import sides
 from benchmarks.contest import Contest
@@ -18,6 +19,7 @@ from quotatree.core import Json, names
 from quotatree.sandbox.release import Replica
 
 _CAP = 8
+_ROUTES = "leader", "standby"
 
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
@@ -111,7 +113,23 @@ async def _small_cap(contest: Contest) -> Figure:
         await asyncio.sleep(0.03)
 
     capped = replace(contest, sides=small, creates_a_turn=_CAP, before_a_turn=empty)
-    return await capped.latency("pods", f"a cap of {_CAP} that is filled and emptied", 1.3)
+    before = await _lease_writes(bench)
+    figure = await capped.latency("pods", f"a cap of {_CAP} that is filled and emptied", 1.3)
+    seconds, writes = (b - a for a, b in zip(before, await _lease_writes(bench), strict=True))
+    lease = f"; the API server takes {1000 * seconds / writes:.3g} to write the Lease"
+    return replace(figure, detail=figure.detail + lease)
+
+
+async def _lease_writes(bench: Rig) -> list[float]:
+    """Return the seconds that the API server has spent on updates of Leases, and their number."""
+    text = (await bench.client.request("GET", "/metrics")).decode()
+    found = {
+        sample.name: sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+        if (sample.labels.get("resource"), sample.labels.get("verb")) == ("leases", "PUT")
+    }
+    return [found[f"apiserver_request_duration_seconds_{part}"] for part in ("sum", "count")]
 
 
 async def _at_random(contest: Contest, replicas: list[Replica]) -> Figure:
@@ -125,9 +143,9 @@ async def _at_random(contest: Contest, replicas: list[Replica]) -> Figure:
             "name": f"replica-{route}.example.com",
             "clientConfig": usage["clientConfig"]
             | {"url": f"https://127.0.0.1:{each.port}/validate/usage"},
-            "objectSelector": {"matchLabels": {"route": str(route)}},
+            "objectSelector": {"matchLabels": {"route": route}},
         }
-        for route, each in enumerate(replicas)
+        for route, each in zip(_ROUTES, replicas, strict=True)
     ]
     await client.create(
         resources.WEBHOOKS.path(), {"metadata": {"name": "routes"}, "webhooks": entries}
@@ -136,7 +154,7 @@ async def _at_random(contest: Contest, replicas: list[Replica]) -> Figure:
 
     def routed() -> Json:
         obj = pod()
-        obj["metadata"]["labels"]["route"] = dice.choice("01")
+        obj["metadata"]["labels"]["route"] = dice.choice(_ROUTES)
         return obj
 
     async def unreviewed() -> float:
