@@ -256,3 +256,10 @@ def test_a_kind_whose_definition_is_in_the_files_gets_a_verdict(api, plugin):
 def test_a_bad_manifest_is_an_error_and_not_a_verdict(api, plugin, text, said):
     _, _, a, _ = api.tree({"memory": "1Gi"})
     assert said in plugin.run("check", "-n", a, "-f", "-", stdin=text, code=2)
+
+
+def test_a_namespaces_own_guarantee_is_not_said_to_be_kept_for_others(api, plugin):
+    _, _, a, _ = api.tree({"secrets": "5"})
+    api.enforce(m.hrq({}, guaranteed={"secrets": 3}), a)
+    said = plugin.run("check", "-n", a, "-f", "-", stdin=json.dumps(m.secret()))
+    assert any(line.rstrip().endswith("  2 kept") for line in said.splitlines()), said

@@ -52,7 +52,8 @@ def _cells(row: Json) -> list[Cell]:
     shown, none = row["shown"], "?" if row["hard"] else "-"
     amounts = shown.get("used", "?"), shown.get("hard", none), shown.get("left", none)
     mark = styled("tightest" if row.get("tightest") else "", "bold")
-    return [row["key"], bar(row), *amounts, row["quota"] + remarks(row), mark, sharing(row)]
+    shared = sharing(row, kept="kept for others")
+    return [row["key"], bar(row), *amounts, row["quota"] + remarks(row), mark, shared]
 
 
 def draw(screen: Screen, report: Json) -> None:

@@ -12,7 +12,6 @@ from quotatree.core import Json
 Cell = str | Text
 
 _BAR_WIDTH = 20
-_SHARING = {"guaranteed": "guaranteed", "kept": "kept for others", "surge": "surge"}
 
 
 def printable(text: str) -> str:
@@ -47,10 +46,10 @@ def remarks(row: Json) -> str:
     return f" ({', '.join(said)})" if said else ""
 
 
-def sharing(row: Json) -> str:
-    """What a limit's row has to say of guarantees, surge and raises."""
-    shown = row["shown"]
-    said = [f"{shown[name]} {word}" for name, word in _SHARING.items() if name in shown]
+def sharing(row: Json, *, kept: str = "kept") -> str:
+    """What a limit's row has to say of guarantees, surge and raises. `kept` words the kept room."""
+    shown, words = row["shown"], {"guaranteed": "guaranteed", "kept": kept, "surge": "surge"}
+    said = [f"{shown[name]} {word}" for name, word in words.items() if name in shown]
     said += [f"+{each['add']} until {each['until']}" for each in row["raises"]]
     return ", ".join(said)
 

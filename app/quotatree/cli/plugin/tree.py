@@ -74,7 +74,7 @@ def _rows(node: Json, lead: str, indent: str) -> Iterator[Text | list[Cell]]:
             percent,
             amounts,
             styled(row["name"] + remarks(row), "dim"),
-            sharing(row).replace("kept for others", "kept"),
+            sharing(row),
         ]
     for child in node["children"]:
         last = child is node["children"][-1]
