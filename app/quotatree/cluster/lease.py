@@ -37,7 +37,8 @@ async def write_lease(client: Client, namespace: str, lease: Lease, secret: Json
     manifest = {"metadata": metadata, "spec": spec}
     if not lease.version:
         return _lease(await client.create(resources.LEASES.path(namespace), manifest))
-    metadata["resourceVersion"] = str(lease.version)
+    # Without the uid, an update of a deleted Lease would create it, whatever its version.
+    metadata |= {"resourceVersion": str(lease.version), "uid": lease.uid}
     return _lease(await client.replace(resources.LEASES.path(namespace, names.APP), manifest))
 
 
@@ -49,4 +50,5 @@ def _lease(manifest: Json) -> Lease:
         spec.get("leaseDurationSeconds") or 0,
         annotations.get(_RECORD),
         version_of(manifest),
+        manifest["metadata"]["uid"],
     )

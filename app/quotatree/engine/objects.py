@@ -104,3 +104,4 @@ class Lease(NamedTuple):
     seconds: int
     record: str | None  # What the holder keeps there for its successor.
     version: int = 0  # In a write, the version to replace, or 0 to create the Lease.
+    uid: str = ""
