@@ -132,3 +132,22 @@ def test_a_spoilt_record_delays_and_never_crashes(world, cap, text):
     assert world.finish(world.pod("a")) == {429: 1}
     world.clock.run(2 * HOLD_SECONDS)
     assert world.finish(world.pod("a")) == {201: 1}
+
+
+def test_a_lease_that_came_and_went_unseen_makes_no_second_leader(world, cap):
+    cap({"pods": 100})
+    world.kill(world.leader)
+    (absent,) = world.replicas
+    world.etcd.lease = None
+    world.clock.run(1)
+    absent.frozen = []
+    other = world.add_replica()
+    world.clock.run(10)
+    assert other.leading
+    other.frozen, world.etcd.lease = [], None
+    absent.thaw()
+    while other.leading:
+        assert not absent.leading
+        world.clock.run(0.05)
+    world.clock.run(8)
+    assert absent.leading

@@ -4,6 +4,9 @@ A standby takes the Lease once it has seen no renewal for a whole duration, by i
 leader stops deciding two thirds of a duration after it *sent* its last successful renewal, by its
 own clock. So the two never decide at once, whatever the nodes' clocks say and however slow the
 API server is.
+
+A Lease that is missing has no version, so nobody can tell whether one came and went between two
+reads. It is therefore replaced by a vacant one, which is then waited for like any other.
 """
 
 import math
@@ -109,6 +112,11 @@ class Leadership:
     def _step(self) -> Steps[None]:
         if self._unsure or not self.in_term:
             yield from self._read()
+        if self._lease is None and not self._never_ran():
+            if self.in_term or not self.stopping:
+                yield from self._put(Lease(None, None, self._seconds, None, 0))
+            if self._lease is None:
+                return
         lease = self._lease
         # A replica whose watches fail must make way for one that can decide.
         willing = not self._resigned and self._state.current
@@ -202,20 +210,22 @@ class Leadership:
             self._end_term()
 
     def _write(self, holder: str | None, address: str | None, deciding_for: float) -> Steps[bool]:
-        text, version = (
-            self._recorder.write(deciding_for),
-            self._lease.version if self._lease else 0,
-        )
-        write = WriteLease(Lease(holder, address, self._seconds, text, version))
+        text = self._recorder.write(deciding_for)
+        version, uid = (self._lease.version, self._lease.uid) if self._lease else (0, "")
+        stored = yield from self._put(Lease(holder, address, self._seconds, text, version, uid))
+        if stored:
+            self._recorder.acknowledge()
+        return stored
+
+    def _put(self, lease: Lease) -> Steps[bool]:
         try:
             # This is long enough for a slow API server, and leaves time for one more try.
-            self._saw((yield from self._tasks.call(write, self._seconds / 2)))
+            self._saw((yield from self._tasks.call(WriteLease(lease), self._seconds / 2)))
         except CallError as error:
             if error.code not in (404, 409):
                 raise
             self._unsure = True  # Someone else was quicker.
             return False
-        self._recorder.acknowledge()
         return True
 
     def _end_term(self) -> None:
