@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from quotatree.core.ledger.account import covered
+from quotatree.core.costs.charge import Amounts
 from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.guarantees import Claim, Slot, claims_of, kept_under
 from quotatree.core.ledger.totals import Ledger
@@ -13,12 +13,14 @@ _NAMED = 3
 Lineage = Callable[[str], list[str]]
 
 
-def keeping_more_for(ledger: Ledger, quota: Quota, unseen: Sequence[Quota]) -> list[Budget]:
-    """Return the HRQs that would keep more room once this one is stored.
+def keeping_more_for(
+    ledger: Ledger, quota: Quota, used: Amounts, unseen: Sequence[Quota]
+) -> list[Budget]:
+    """Return the HRQs that would keep more room once this one, with this use, is stored.
 
     `unseen` are HRQs that were admitted, and that the watch has not shown yet.
     """
-    if not (own := _claims(ledger, quota)):
+    if not (own := claims_of(quota, used)):
         return []
     slots, tree, home = {claim.slot for claim in own}, ledger.tree, quota.id.namespace
     others = _all_claims(ledger, [q for q in unseen if q.id != quota.id], slots, but=quota)
@@ -111,15 +113,6 @@ def overcommitments(budget: Budget) -> list[str]:
 
 def _slots(quota: Quota) -> Iterator[tuple[Slot, Limit]]:
     return (((quota.selection, limit.key), limit) for limit in quota.limits)
-
-
-def _claims(ledger: Ledger, quota: Quota) -> list[Claim]:
-    if not quota.guarantees:
-        return []
-    budget = ledger.budgets.get(quota.id)
-    if budget and budget.quota.same_sums(quota) and budget not in ledger.linking:
-        return claims_of(quota, budget.used)
-    return claims_of(quota, covered(quota, ledger.sums_of(ledger.tree.subtree(quota.id.namespace))))
 
 
 def _all_claims(

@@ -1,6 +1,8 @@
 """Creates and edits of the quotas themselves."""
 
 from quotatree.core import names
+from quotatree.core.costs.charge import Amounts, add
+from quotatree.core.ledger import links
 from quotatree.core.ledger.guarantees import claims_of
 from quotatree.core.ledger.holds import HOLD_SECONDS
 from quotatree.core.quotas.quota import Quota, QuotaId
@@ -32,6 +34,20 @@ def _alike(one: Quota, other: Quota) -> bool:
     return one.id == other.id and claims_of(one, {}) == claims_of(other, {})
 
 
+def _use_under(review: Review, quota: Quota) -> Steps[Amounts]:
+    """A large tree is counted a slice at a time, with other reviews in between."""
+    ledger = review.ledger
+    budget = ledger.budgets.get(quota.id)
+    if budget and budget.quota.same_sums(quota) and budget not in ledger.linking:
+        return budget.used
+    used: Amounts = {}
+    for number, name in enumerate(ledger.members_of(quota), 1):
+        add(used, ledger.count(quota, [name]))
+        if number % links.SLICE == 0:
+            yield from review.tasks.sleep(0)
+    return used
+
+
 class QuotaReviews:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
@@ -56,8 +72,11 @@ class QuotaReviews:
         yield from review.state.know_namespace(quota.id.namespace)
         rights = Rights(review.tasks, change.caller, quota.id.namespace)
         while True:
+            used = (yield from _use_under(review, quota)) if quota.guarantees else {}
             review.require_deciding()
-            needs = for_keeping_more(promises.keeping_more_for(review.ledger, quota, self.unseen()))
+            needs = for_keeping_more(
+                promises.keeping_more_for(review.ledger, quota, used, self.unseen())
+            )
             if not (yield from rights.asked_for(needs)):
                 break
         if objection := rights.lacking(needs):
