@@ -254,7 +254,7 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
 async def _reshaping_stall(bench: Rig, replica: Replica) -> float:
     await wait_for(lambda: bench.decides("leaf-0-0"))
     for number in range(_STARTS):
-        patch = {"spec": {"hard": {"count/pods": None}}}
+        patch = {"spec": {"hard": {"requests.ephemeral-storage": "1Ei"}}}
         await bench.client.patch(HRQS.path(_SPINE[0], f"new-{number}"), patch)
         await asyncio.sleep(1)
     return replica.metrics()["quotatree_event_loop_stall_seconds"] * 1000

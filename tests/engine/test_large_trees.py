@@ -48,3 +48,15 @@ def test_a_guarantee_keeps_nothing_until_its_use_is_known(world, cap, monkeypatc
     world.clock.run(1)
     assert keeps_what_it_should(ledger)
     assert [world.finish(world.pod("b")) for _ in range(3)] == [{201: 1}, {201: 1}, {403: 1}]
+
+
+def test_new_keys_are_summed_without_linking_the_tree_again(world, cap, monkeypatch):
+    cap({"pods": 9})
+    cap({}, "b", guaranteed={"pods": 2, "cpu": 3})
+    assert world.finish(world.pod("a", cpu=2), world.pod("b")) == {201: 2}
+    ledger = world.leader.engine.state.ledger
+    with monkeypatch.context() as patch:
+        patch.setattr(links.Links, "_link", None)
+        cap({"cpu": 6})
+    assert keeps_what_it_should(ledger)
+    assert [world.finish(world.pod("a")) for _ in range(2)] == [{201: 1}, {403: 1}]

@@ -96,6 +96,15 @@ class Links:
             if len(promises) > 1:
                 self._relink_guarantees(self.tree.subtree(quota.members.name))
             return
+        settled = not self.tree.held and old not in self.linking
+        if old and old.quota.members == quota.members and settled:
+            # It is over the same namespaces, all for certain, so only its totals are made again.
+            old.quota, old.used, old.held, old.guarantees = quota, {}, {}, None
+            self._move(list(old.members), frozenset(), frozenset({(old, True)}))
+            self._relink_guarantees(
+                () if quota.is_project else self.tree.subtree(quota.members.name)
+            )
+            return
         self.drop_quota(quota.id)
         budget = self.budgets[quota.id] = Budget(quota)
         if old:
