@@ -6,13 +6,14 @@ from pathlib import Path
 import msgspec
 import uvloop
 
-from benchmarks import churn, creates, report, scale, shapes, small, transports
+from benchmarks import churn, cpu, creates, report, scale, shapes, small, transports
 from benchmarks.rig import FULL, QUICK
 from quotatree.sandbox import binaries
 
 SCENARIOS = {
     "creates": creates.run,
     "shapes": shapes.run,
+    "cpu": cpu.run,
     "small": small.run,
     "scale": scale.run,
     "churn": churn.run,

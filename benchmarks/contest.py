@@ -1,20 +1,17 @@
 """Creates by one writer or by many, with the sides taking turns."""
 
 import asyncio
-import os
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import count, takewhile
 from statistics import mean, median
 
 from benchmarks.report import Figure
-from benchmarks.rig import Rig, cpu_seconds, each, pod, secret
+from benchmarks.rig import Rig, count_for, each, pod, secret
 from benchmarks.sides import Sides, in_turn, ratio
 from quotatree.controllers.status import PERIOD_SECONDS
 from quotatree.core import Json
-from quotatree.sandbox.release import Replica
 
 KINDS: dict[str, Callable[[], Json]] = {"secrets": secret, "pods": pod}
 _REST_SECONDS = 0.03  # So that one side's last watch events do not fall on the next.
@@ -31,7 +28,6 @@ class _Tally:
     # By the label `route` of the object, if it has one.
     latencies: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     seconds: float = 0
-    cpu: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # Seconds by process.
 
     @property
     def creates(self) -> int:
@@ -49,11 +45,11 @@ class Contest:
 
     async def warm_up(self) -> None:
         for plural in self.kinds:
-            await self._round(plural, 32, {})
+            await self._round(plural, 32)
 
     async def latency(self, plural: str, shape: str, at_most: float) -> Figure:
         print(label := f"Latency, {shape}", flush=True)
-        rounds = [await self._round(plural, 1, {}) for _ in range(self.rounds)]
+        rounds = [await self._round(plural, 1) for _ in range(self.rounds)]
         # One median over two routes would show only one of them.
         scores = [[1000 * mean(map(median, t.latencies.values())) for t in r] for r in rounds]
         figure = ratio(label, scores, "ms", at_most=at_most)
@@ -64,42 +60,21 @@ class Contest:
         )
         return replace(figure, detail=figure.detail + routes)
 
-    async def throughput(
-        self, plural: str, shape: str, at_least: float, profiled: Replica | None = None
-    ) -> list[Figure]:
-        """Given the one replica, also say where the CPU time of a create goes."""
+    async def throughput(self, plural: str, shape: str, at_least: float) -> Figure:
         print(label := f"Throughput, {shape}", flush=True)
-        pids = self._processes(profiled) if profiled else {}
-        rounds = [await self._round(plural, 32, pids) for _ in range(self.rounds)]
+        rounds = [await self._round(plural, 32) for _ in range(self.rounds)]
         scores = [[tally.creates / tally.seconds for tally in each] for each in rounds]
-        figures = [ratio(label, scores, "a second", at_least=at_least)]
-        sides = "under an HRQ", "in the baseline", "with no quota", "with a webhook that allows"
-        for side, tallies in zip(sides, zip(*rounds, strict=True), strict=True) if pids else ():
-            figures.append(_profile(side, tallies))
-        return figures
+        return ratio(label, scores, "a second", at_least=at_least)
 
-    def _processes(self, replica: Replica) -> dict[str, int]:
-        plane = self.bench.plane
-        return {
-            "API server": plane.api_server.popen.pid,
-            "etcd": plane.etcd.popen.pid,
-            "controllers": plane.controller_manager.popen.pid,
-            "writers": os.getpid(),
-            "quotatree": replica.process.popen.pid,
-        }
-
-    async def _round(self, plural: str, writers: int, pids: Mapping[str, int]) -> list[_Tally]:
+    async def _round(self, plural: str, writers: int) -> list[_Tally]:
         tallies = [_Tally() for _ in self.sides]
         for side in (side for turn in range(_TURNS) for side in in_turn(turn)):
-            namespaces, tally = self.sides[side], tallies[side]
+            namespaces = self.sides[side]
             if self.before_a_turn:
                 await self.before_a_turn(namespaces[0])
-            before = {name: cpu_seconds(pid) for name, pid in pids.items()}
-            await self._turn(plural, namespaces, writers, tally)
+            await self._turn(plural, namespaces, writers, tallies[side])
             # Our last status writes must not slow the side that comes next.
             await asyncio.sleep(PERIOD_SECONDS if namespaces is self.sides.ours else _REST_SECONDS)
-            for name, pid in pids.items():
-                tally.cpu[name] += cpu_seconds(pid) - before[name]
         return tallies
 
     async def _turn(self, plural: str, namespaces: list[str], writers: int, tally: _Tally) -> None:
@@ -110,19 +85,6 @@ class Contest:
             tally.latencies[route].append(time.perf_counter() - began)
 
         began = time.perf_counter()
-        in_time = takewhile(lambda _: time.perf_counter() - began < _TURN_SECONDS, count())
-        await each(create, range(self.creates_a_turn) if self.creates_a_turn else in_time, writers)
+        numbers = range(self.creates_a_turn) if self.creates_a_turn else count_for(_TURN_SECONDS)
+        await each(create, numbers, writers)
         tally.seconds += time.perf_counter() - began
-
-
-def _profile(side: str, tallies: tuple[_Tally, ...]) -> Figure:
-    costs = [
-        {name: seconds * 1000 / tally.creates for name, seconds in tally.cpu.items()}
-        for tally in tallies
-    ]
-    return Figure(
-        f"CPU time for one of those pods {side}",
-        [sum(cost.values()) for cost in costs],
-        "ms",
-        detail=", ".join(f"{name} {median(cost[name] for cost in costs):.2f}" for name in costs[0]),
-    )

@@ -21,7 +21,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
 async def _one_replica(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
         contest = Contest(bench, sizes.rounds, await sides.set_up(bench))
-        replica = bench.start()
+        bench.start()
         bench.wait_until_enforced()
         await contest.warm_up()
         figures = [
@@ -31,8 +31,8 @@ async def _one_replica(programs: Path, sizes: Sizes) -> list[Figure]:
         lags = [await _status_lag(bench, contest.sides.ours[0]) for _ in range(sizes.rounds)]
         return [
             *figures,
-            *await contest.throughput("secrets", "Secrets, one replica", 1.2),
-            *await contest.throughput("pods", "pods, one replica", 1.5, profiled=replica),
+            await contest.throughput("secrets", "Secrets, one replica", 1.2),
+            await contest.throughput("pods", "pods, one replica", 1.5),
             Figure("From a create to the status that shows it", lags, "s", at_most=1),
         ]
 
@@ -48,8 +48,8 @@ async def _two_replicas(programs: Path, sizes: Sizes) -> list[Figure]:
             figures = [
                 await contest.latency("secrets", "Secrets, two replicas", 1),
                 await contest.latency("pods", "pods, two replicas", 1),
-                *await contest.throughput("secrets", "Secrets, two replicas", 1),
-                *await contest.throughput("pods", "pods, two replicas", 1),
+                await contest.throughput("secrets", "Secrets, two replicas", 1),
+                await contest.throughput("pods", "pods, two replicas", 1),
             ]
             gaps = [
                 await _takeover(bench, front, replicas, contest.sides.ours[0])

@@ -99,6 +99,12 @@ async def each(
     await asyncio.gather(*(writer() for _ in range(writers)))
 
 
+def count_for(seconds: float) -> Iterable[int]:
+    """Count from 0 until this much time has passed."""
+    ends = time.perf_counter() + seconds
+    return itertools.takewhile(lambda _: time.perf_counter() < ends, itertools.count())
+
+
 async def wait_for(condition: Callable[[], Awaitable[object]], pause: float = 0.05) -> float:
     """Return how many seconds it took for a condition to hold."""
     started = time.perf_counter()

@@ -1,0 +1,79 @@
+"""Where the CPU time of a pod's create goes, as each part of the cost is added."""
+
+import asyncio
+import os
+import random
+from pathlib import Path
+from statistics import median
+
+from benchmarks import sides
+from benchmarks.report import Figure
+from benchmarks.rig import Rig, Sizes, count_for, cpu_seconds, each, pod, rig
+from quotatree.controllers.status import PERIOD_SECONDS
+
+_TURN_SECONDS = PERIOD_SECONDS  # As in a contest, a turn holds its share of status writes.
+
+
+async def run(programs: Path, sizes: Sizes) -> list[Figure]:
+    async with rig(programs) as bench:
+        ways = await _set_up(bench)
+        pids = {
+            "API server": bench.plane.api_server.popen.pid,
+            "etcd": bench.plane.etcd.popen.pid,
+            "controllers": bench.plane.controller_manager.popen.pid,
+            "writers": os.getpid(),
+            "quotatree": bench.start().process.popen.pid,
+        }
+        bench.wait_until_enforced()
+        for namespaces in ways.values():
+            await _turn(bench, namespaces, pids)
+        turns: dict[str, list[dict[str, float]]] = {way: [] for way in ways}
+        dice = random.Random(1)
+        for _ in range(2 * sizes.rounds):
+            for way in dice.sample(list(ways), len(ways)):
+                turns[way].append(await _turn(bench, ways[way], pids))
+        return [_figure(way, costs) for way, costs in turns.items()]
+
+
+async def _set_up(bench: Rig) -> dict[str, list[str]]:
+    everyone = await sides.set_up(bench)
+    ungoverned, plain = (
+        [f"{stem}-{n}" for n in range(sides.NAMESPACES)] for stem in ("free", "plain")
+    )
+    await each(bench.namespace, [*ungoverned, "plain"])
+    await bench.hrq("plain")
+    await each(lambda name: bench.namespace(name, "plain"), plain)
+    return {
+        "no quota": everyone.bare,
+        "the chart's policy alone": ungoverned,
+        "a webhook that allows": everyone.allowed,
+        "one HRQ": plain,
+        "nine HRQs": everyone.ours,
+        "a native quota": everyone.native,
+    }
+
+
+async def _turn(bench: Rig, namespaces: list[str], pids: dict[str, int]) -> dict[str, float]:
+    """Return each process's milliseconds for one create."""
+    made = 0
+
+    async def create(number: int) -> None:
+        nonlocal made
+        await bench.create("pods", namespaces[number % len(namespaces)], pod())
+        made += 1
+
+    before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+    await each(create, count_for(_TURN_SECONDS))
+    spent = {name: 1000 * (cpu_seconds(pid) - before[name]) / made for name, pid in pids.items()}
+    # The pause is not counted, since the API server uses idle cores to collect everyone's garbage.
+    await asyncio.sleep(PERIOD_SECONDS)
+    return spent
+
+
+def _figure(way: str, costs: list[dict[str, float]]) -> Figure:
+    return Figure(
+        f"CPU time for a pod, with {way}",
+        [sum(cost.values()) for cost in costs],
+        "ms",
+        detail=", ".join(f"{name} {median(cost[name] for cost in costs):.2f}" for name in costs[0]),
+    )
