@@ -12,7 +12,7 @@ from tests.simulator import story
 from tests.simulator.checker import ViolationError
 
 
-@pytest.mark.parametrize("seed", [*range(9), 28, 119, 469])
+@pytest.mark.parametrize("seed", [*range(9), 119, 128, 469])
 def test_a_run_keeps_every_promise(seed):
     assert story.run(seed).codes[201] > 50
 
@@ -74,7 +74,7 @@ def a_raise_outlives_its_time(patch):
 # Each comes with a seed that is known to show it. If the story changes, the next ones are tried.
 FAULTS = [
     (a_crash_loses_the_holds, 0, "a cap can be passed"),
-    (a_successor_does_not_wait_for_its_watch, 28, "a cap can be passed"),
+    (a_successor_does_not_wait_for_its_watch, 128, "a cap can be passed"),
     (a_write_is_admitted_before_it_is_recorded, 1, "a cap can be passed"),
     (headers_count_as_a_sign_of_life, 119, "a stale cache decides"),
     (a_hold_refuses, 0, "a 403 was false"),
