@@ -23,3 +23,16 @@ async def test_a_late_renewal_does_not_bring_a_deleted_lease_back(plane, admin):
             await write_lease(client, namespace, renewed, None)
         assert refused.value.code == 409
         assert await read_lease(client, namespace) is None
+
+
+@pytest.mark.asyncio
+async def test_a_renewal_spares_the_api_server_its_field_tracking(plane, admin):
+    namespace = admin.make(m.namespace("untracked-lease"))["metadata"]["name"]
+    named = m.manifest("coordination.k8s.io/v1", "Lease", "quotatree")
+    async with Client(await connect(plane.kubeconfig)) as client:
+        lease = await write_lease(client, namespace, Lease("one", "host:1", 6, "record"), None)
+        assert "managedFields" in admin.get(named, namespace)["metadata"]
+        for record in ("newer", "newest"):
+            lease = await write_lease(client, namespace, lease._replace(record=record), None)
+            assert lease.record == record
+            assert "managedFields" not in admin.get(named, namespace)["metadata"]
