@@ -149,11 +149,11 @@ class Leadership:
     def _is_free(self) -> bool:
         lease = self._lease
         assert self._seen_at is not None
-        if lease is None and self._never_ran():
-            return True
-        if lease and lease.holder in (None, self.identity) and record.unpack(lease.record or ""):
+        if lease is None:
+            return True  # Had any replica run before, a vacant Lease would be in its place by now.
+        if lease.holder in (None, self.identity) and record.unpack(lease.record or ""):
             return True  # Its last holder has stopped deciding, and has said what it admitted.
-        return self._tasks.now - self._seen_at > ((lease and lease.seconds) or self._seconds)
+        return self._tasks.now - self._seen_at > (lease.seconds or self._seconds)
 
     def _never_ran(self) -> bool:
         secret, webhooks = self._state.secret.value, self._state.webhooks.value
@@ -163,11 +163,11 @@ class Leadership:
 
     def _what_is_left(self) -> Record:
         lease, caches = self._lease, self._state.caches
-        if lease is None and self._never_ran():
+        if lease is None:
             return Record([], dict.fromkeys(caches, 0))
-        if lease and lease.holder and lease.record is None:
+        if lease.holder and lease.record is None:
             return Record([], {})  # Release 0.1.0 writes a record only when it stops.
-        found = record.unpack(lease.record or "") if lease else None
+        found = record.unpack(lease.record or "")
         return found or Record([], {}, blind=Blind(None, self._seconds + HOLD_SECONDS))
 
     def _take(self) -> Steps[None]:
