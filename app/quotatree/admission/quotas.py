@@ -1,18 +1,14 @@
 """`/validate/hierarchicalresourcequotas` and `/validate/projectquotas`: the quotas themselves."""
 
 import time
-from collections.abc import Iterator
 
 from quotatree.admission.context import Context
 from quotatree.admission.review import MalformedError, Request, reading
-from quotatree.cluster.pacing import paced
 from quotatree.cluster.shapes import MANIFEST
 from quotatree.core import names
 from quotatree.core.costs import keys
-from quotatree.core.costs.charge import Amounts, add
-from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas import advice
-from quotatree.core.quotas.quota import MAX_KEYS, Quota, QuotaId
+from quotatree.core.quotas.quota import MAX_KEYS, QuotaId
 from quotatree.core.quotas.reading import read_quota
 from quotatree.core.quotas.validation import Problem, idle_raises, problems_with
 from quotatree.core.verdicts import promises
@@ -48,7 +44,8 @@ async def review(context: Context, request: Request) -> Answer:
     if not kinds <= discovery.countable.keys() or quota.is_project:
         await discovery.refresh()
     absent = kinds - discovery.countable.keys()
-    answer = await context.ask(QuotaChange(request.caller, quota, frozenset(absent)))
+    changed = frozenset(limit.key for limit in quota.limits if limit not in old_limits)
+    answer = await context.ask(QuotaChange(request.caller, quota, frozenset(absent), changed))
     if answer.status:
         return answer
     warnings = list(advice.idle_keys(quota, discovery.countable, rules))
@@ -63,26 +60,4 @@ async def review(context: Context, request: Request) -> Answer:
         warnings.append(
             f"no label can hold so long a name: set the label {context.project_label} here"
         )
-    changed = {limit.key for limit in quota.limits if limit not in old_limits}
-    return Answer([*warnings, *_already_over(quota, await _use_of(ledger, quota), changed)])
-
-
-async def _use_of(ledger: Ledger, quota: Quota) -> Amounts:
-    budget = ledger.budgets.get(quota.id)
-    if budget and budget.quota.same_sums(quota):
-        return budget.used
-    used: Amounts = {}
-    async for name in paced(ledger.members_of(quota)):
-        add(used, ledger.count(quota, [name]))
-    return used
-
-
-def _already_over(quota: Quota, used: Amounts, changed: set[str]) -> Iterator[str]:
-    state = "in use" if not quota.is_project else "allocated"
-    for limit in quota.limits:
-        if limit.key in changed and used.get(limit.key, 0) > limit.hard:
-            yield (
-                f"{limit.written}={limit.show(limit.hard)} is below "
-                f"the {limit.show(used[limit.key])} "
-                f"already {state}: nothing is removed, but it cannot grow"
-            )
+    return Answer([*warnings, *answer.warnings])

@@ -75,6 +75,7 @@ class QuotaChange:
     caller: Caller
     quota: Quota
     absent_kinds: frozenset[str] = frozenset()  # Those that it limits and the cluster lacks.
+    new_limits: frozenset[str] = frozenset()  # The keys whose limit is new or has changed.
 
 
 @dataclass(frozen=True, slots=True)

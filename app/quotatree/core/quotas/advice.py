@@ -1,6 +1,6 @@
 """Warnings about a quota that is valid but will not do what its author hopes."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -112,3 +112,15 @@ def slips(new: Json, old: Json | None, unix_time: float) -> Iterator[str]:
     for key, value in (item for each in amounts for item in (each or {}).items()):
         if keys.is_in_bytes(key) and 0 < quantity.parse(value) < _FEW_BYTES:
             yield f"{key}={value} is in bytes; did you mean a unit such as Mi or Gi?"
+
+
+def already_over(quota: Quota, used: Mapping[str, int], changed: Collection[str]) -> Iterator[str]:
+    """Warn of each of the `changed` keys whose limit is below its use."""
+    state = "allocated" if quota.is_project else "in use"
+    for limit in quota.limits:
+        if limit.key in changed and used.get(limit.key, 0) > limit.hard:
+            yield (
+                f"{limit.written}={limit.show(limit.hard)} is below "
+                f"the {limit.show(used[limit.key])} "
+                f"already {state}: nothing is removed, but it cannot grow"
+            )

@@ -5,11 +5,12 @@ from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.ledger import links
 from quotatree.core.ledger.guarantees import claims_of
 from quotatree.core.ledger.holds import HOLD_SECONDS
+from quotatree.core.quotas import advice
 from quotatree.core.quotas.quota import Quota, QuotaId
 from quotatree.core.quotas.validation import Problem, quoted
 from quotatree.core.verdicts import promises
 from quotatree.engine.calls import Served
-from quotatree.engine.questions import ALLOWED, Answer, QuotaChange, refuse
+from quotatree.engine.questions import Answer, QuotaChange, refuse
 from quotatree.engine.reviews.review import Parts, Review
 from quotatree.engine.reviews.rights import Rights, for_keeping_more, objected
 from quotatree.engine.tasks import Steps
@@ -72,7 +73,8 @@ class QuotaReviews:
         yield from review.state.know_namespace(quota.id.namespace)
         rights = Rights(review.tasks, change.caller, quota.id.namespace)
         while True:
-            used = (yield from _use_under(review, quota)) if quota.guarantees else {}
+            needs_use = quota.guarantees or change.new_limits
+            used = (yield from _use_under(review, quota)) if needs_use else {}
             review.require_deciding()
             needs = for_keeping_more(
                 promises.keeping_more_for(review.ledger, quota, used, self.unseen())
@@ -90,7 +92,7 @@ class QuotaReviews:
         if quota.guarantees and not change.caller.dry_run:
             self._unseen = [each for each in self._unseen if not _alike(each[0], quota)]
             self._unseen.append((quota, review.tasks.now + HOLD_SECONDS))
-        return ALLOWED
+        return Answer(list(advice.already_over(quota, used, change.new_limits)))
 
     def _has_room_for_kinds(self, review: Review, change: QuotaChange) -> bool:
         ledger, caches, now = review.ledger, review.state.caches, review.tasks.now
