@@ -1,9 +1,11 @@
-"""A new HRQ over a large tree is linked a slice at a time."""
+"""A new quota over many namespaces is linked a slice at a time."""
 
 from quotatree.core import names
 from quotatree.core.costs import keys
 from quotatree.core.ledger import links
+from quotatree.core.ledger.placement import Placement
 from quotatree.core.quotas.quota import QuotaId
+from quotatree.core.verdicts import moves
 from quotatree.engine.upkeep import keeps_what_it_should
 
 
@@ -60,3 +62,26 @@ def test_new_keys_are_summed_without_linking_the_tree_again(world, cap, monkeypa
         cap({"cpu": 6})
     assert keeps_what_it_should(ledger)
     assert [world.finish(world.pod("a")) for _ in range(2)] == [{201: 1}, {403: 1}]
+
+
+def test_a_new_project_quota_is_linked_in_slices_and_takes_no_member_for_a_joiner(
+    world, monkeypatch
+):
+    monkeypatch.setattr(links, "SLICE", 2)
+    for number in range(160):
+        world.put_namespace(f"member-{number}", None, "shop")
+        world.etcd.put(keys.RESOURCE_QUOTAS, world.resource_quota(f"member-{number}", 2, "own").obj)
+    world.clock.run(1)
+    ledger = world.leader.engine.state.ledger
+    world.put_project_quota("shop", {"cpu": 1})
+    world.clock.run(0.011)
+    [budget] = ledger.linking
+    assert 0 < len(budget.members) < 159
+    stays = Placement(parent="a", project="shop")
+    joining = moves.joiners(ledger, "member-159", stays)
+    assert not moves.judge_join(ledger, joining, "member-159", stays).breaches
+    world.put_namespace("member-0", None, "other")
+    world.put_namespace("member-158", None, "other")
+    world.clock.run(1)
+    assert (list(budget.used.values()), len(budget.members), ledger.linking) == ([316_000], 158, {})
+    assert world.finish(world.resource_quota("member-159", 1, "more")) == {403: 1}

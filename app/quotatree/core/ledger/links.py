@@ -40,7 +40,7 @@ class Links:
         self.touched = Touched()
         self.accounts: dict[str, Account] = {}
         self.holding: dict[str, Account] = {}  # The accounts that have holds or reserves.
-        # These are new HRQs, each with the namespaces that are yet to be linked to it.
+        # These are new quotas, each with the namespaces that are yet to be linked to it.
         self.linking: dict[Budget, list[str]] = {}
         self._over: dict[str, Over] = {}
         self._hrqs: dict[str, list[Budget]] = {}  # By namespace.
@@ -86,7 +86,7 @@ class Links:
             self.touched.quotas.update(b.quota.id for b in self.project_quotas(projects))
 
     def put_quota(self, quota: Quota, *, in_slices: bool = False) -> None:
-        """With `in_slices`, a new HRQ over a large tree is left to `link_more`."""
+        """With `in_slices`, a new quota over many namespaces is left to `link_more`."""
         self.touched.quotas.add(quota.id)
         old = self.budgets.get(quota.id)
         if old and old.quota.same_sums(quota):
@@ -101,9 +101,7 @@ class Links:
             # It is over the same namespaces, all for certain, so only its totals are made again.
             old.quota, old.used, old.held, old.guarantees = quota, {}, {}, None
             self._move(list(old.members), frozenset(), frozenset({(old, True)}))
-            self._relink_guarantees(
-                () if quota.is_project else self.tree.subtree(quota.members.name)
-            )
+            self._relink_guarantees(() if quota.is_project else old.members)
             return
         self.drop_quota(quota.id)
         budget = self.budgets[quota.id] = Budget(quota)
@@ -111,15 +109,15 @@ class Links:
             budget.refusals = old.refusals
         index, name = self._index(quota), quota.members.name
         index[name] = sorted([*index.get(name, ()), budget], key=lambda other: other.quota.id)
-        # An edit must keep the old limits in force.
-        may_wait = in_slices and not (old or quota.is_project)
-        if may_wait and len(members := self.tree.subtree(name)) > SLICE:
-            self.linking[budget] = members[::-1]
+        members = self._reach(quota)
+        # An edit must keep the old limits in force, so it cannot wait.
+        if in_slices and not old and len(members) > SLICE:
+            self.linking[budget] = [*reversed(members)]
         else:
-            self._relink_members(quota)
+            self._relink(members)
 
     def link_more(self) -> None:
-        """Put a slice of its tree under a new HRQ.
+        """Put a slice of its namespaces under a new quota.
 
         Until all are, its totals are too low. So it refuses nothing falsely, and is not Ready.
         """
@@ -129,7 +127,8 @@ class Links:
         if not left:
             del self.linking[budget]
             self.touched.quotas.add(budget.quota.id)
-            self._relink_guarantees(self.tree.subtree(budget.quota.members.name))
+            if not budget.quota.is_project:
+                self._relink_guarantees(self.tree.subtree(budget.quota.members.name))
 
     def drop_quota(self, quota_id: QuotaId) -> None:
         budget = self.budgets.pop(quota_id, None)
@@ -140,7 +139,7 @@ class Links:
         index[name].remove(budget)
         if not index[name]:
             del index[name]
-        self._relink_members(budget.quota)
+        self._relink(self._reach(budget.quota))
 
     def _index(self, quota: Quota) -> dict[str, list[Budget]]:
         return self._project_quotas if quota.is_project else self._hrqs
@@ -151,8 +150,10 @@ class Links:
             return [name for name, at in self.tree.placed.items() if at.project == members.name]
         return [members.name]
 
-    def _relink_members(self, quota: Quota) -> None:
-        self._relink([*self._tops(quota.members), *(self.tree.held if quota.is_project else ())])
+    def _reach(self, quota: Quota) -> dict[str, None]:
+        """Return every namespace that a quota covers, or may once the held moves have landed."""
+        held = self.tree.held if quota.is_project else ()
+        return self.tree.subtrees([*self._tops(quota.members), *held])
 
     def _link_afresh(self) -> None:
         """Forget every link and total, and work them out from the accounts' sums."""
@@ -161,7 +162,7 @@ class Links:
             budget.used, budget.held, budget.members = {}, {}, set()
             budget.kept = budget.guarantees = None
         self.guarantees.by_namespace.clear()
-        self._relink([*self._hrqs, *self.tree.placed, *self.tree.held])
+        self._relink(self.tree.subtrees([*self._hrqs, *self.tree.placed, *self.tree.held]))
 
     def _walk(self, name: str) -> Over:
         tree = self.tree
@@ -175,15 +176,10 @@ class Links:
                 over.setdefault(budget, False)
         return over
 
-    def _relink(self, tops: list[str]) -> Iterable[str]:
-        """Link these subtrees again, and return every namespace in them."""
-        found: dict[str, None] = {}
-        for top in tops:
-            if top not in found:
-                found |= dict.fromkeys(self.tree.subtree(top))
-        self._link(found)
-        self._relink_guarantees(found)
-        return found
+    def _relink(self, subtrees: Collection[str]) -> None:
+        """Link these namespaces again. All that are below one of them must be among them."""
+        self._link(subtrees)
+        self._relink_guarantees(subtrees)
 
     def _link(self, namespaces: Iterable[str]) -> None:
         """Work out the budgets over these namespaces again, and move their usage to match.

@@ -217,6 +217,6 @@ class Ledger(Links):
     def _place(self, name: str, placed: Placement | None, holds: list[Hold[Placement]]) -> None:
         if (placed, holds) != (self.tree.placed.get(name), self.tree.held.get(name, [])):
             self.tree.place(name, placed, holds)
-            below = self._relink([name])
+            self._relink(below := self.tree.subtree(name))
             # Even with no usage moved, a cycle or a missing parent may have come or gone.
             self.touched.quotas.update(budget.quota.id for budget in self.hrqs_in(below))

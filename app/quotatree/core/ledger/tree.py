@@ -97,6 +97,14 @@ class Tree:
                 found.append(child)
         return found
 
+    def subtrees(self, tops: Iterable[str]) -> dict[str, None]:
+        """Every namespace of these subtrees, once."""
+        found: dict[str, None] = {}
+        for top in tops:
+            if top not in found:
+                found |= dict.fromkeys(self.subtree(top))
+        return found
+
     def _inherits(self, child: str, parent: str) -> bool:
         return any(option.parent == parent and not option.project for option in self.options(child))
 

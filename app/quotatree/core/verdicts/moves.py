@@ -69,6 +69,8 @@ def judge_join(
     verdict, tree = Verdict(), ledger.tree
     project = new.project or (tree.project(new.parent) if new.parent else None)
     for budget, namespaces in joining.items():
+        if budget in ledger.linking:
+            continue  # It is not Ready, and cannot yet tell its members from those that join.
         stored: Amounts = {}
         brought: Amounts = {}
         for namespace in namespaces:
