@@ -11,7 +11,7 @@ import httpx
 from quotatree.sandbox.proxy import RoundRobin
 from quotatree.sandbox.release import Replica
 from tests.support import manifests as m
-from tests.support.api import eventually
+from tests.support.api import Api, eventually
 
 
 class Fleet:
@@ -40,6 +40,10 @@ class Fleet:
     def standard(self):
         if self._standard is None or self._standard.process.popen.poll() is not None:
             self._standard = self.start()
+            # On a new cluster, a replica is ready a moment before the API server calls it.
+            with Api(self._plane) as admin:
+                invalid = m.hrq({"no-such-key": "1"})
+                eventually(lambda: admin.create(invalid, "default", dry_run=True).status_code, 422)
         return self._standard
 
     def take_out(self, replica):
