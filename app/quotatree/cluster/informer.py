@@ -84,8 +84,9 @@ class Informer:
             take(Snapshot(as_version(cursor), batch))
 
         path, query = self._locate(kind)
+        pages = listing.pages(self._watcher, path, parser.shape, query, listing.LONG_LIST_PAGE_SIZE)
         try:
-            async with aclosing(listing.pages(self._watcher, path, parser.shape, query)) as pages:
+            async with aclosing(pages):
                 async for page in pages:
                     cursor = page.metadata.version
                     await in_batches(page.items or (), parser.parse, take_batch)

@@ -14,6 +14,9 @@ from quotatree.cluster.shapes import COUNTED, LABELLED, Shape
 from quotatree.core import Json
 
 PAGE_SIZE = 500  # As client-go's pager.
+# For each page etcd counts all the keys that are left, so a long list is quicker in large pages.
+LONG_LIST_PAGE_SIZE = 5000
+_AIMED_BYTES = 8 * 2**20
 _PAGE_BYTES = 12 * 2**20  # Larger pages are asked for again in parts, so no tenant sets our memory.
 _PAGE_TIMEOUT = 65.0  # The API server's own limit for a request is 60 s.
 
@@ -42,10 +45,12 @@ def by_name(name: str) -> Query:
 
 
 async def pages(
-    client: Client, path: str, shape: Shape, query: Query
+    client: Client, path: str, shape: Shape, query: Query, most: int = PAGE_SIZE
 ) -> AsyncGenerator[Page, None]:
-    """Yield the pages of one snapshot. The next is fetched while the caller reads this one."""
+    """Yield the pages of one snapshot. The next is fetched while the caller reads this one.
 
+    Pages grow to `most` objects, as far as the objects' size allows.
+    """
     size = PAGE_SIZE
 
     async def fetch(token: str) -> Page:
@@ -64,8 +69,7 @@ async def pages(
                 raise
             size = max(1, size // 4)
             return await fetch(token)
-        if len(body) < _PAGE_BYTES / 4:
-            size = min(PAGE_SIZE, size * 2)
+        size = min(most, size * 2, size * _AIMED_BYTES // (len(body) + 1)) or 1
         try:
             return _PAGE.decode(body)
         except (msgspec.DecodeError, RecursionError) as error:
