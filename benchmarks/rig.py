@@ -3,9 +3,10 @@
 import asyncio
 import itertools
 import os
+import signal
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -136,6 +137,19 @@ class Rig:
         replica = release.Replica(self.plane, *flags, webhook_port=webhook_port)
         replica.wait_until_ready()
         return replica
+
+    @contextmanager
+    def paused(self, replica: release.Replica) -> Iterator[None]:
+        """Freeze the control plane and its replica, so that another has the machine to itself."""
+        plane = self.plane
+        processes = replica.process, plane.controller_manager, plane.api_server, plane.etcd
+        for process in processes:
+            process.popen.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for process in reversed(processes):
+                process.popen.send_signal(signal.SIGCONT)
 
     async def create(self, plural: str, namespace: str, obj: Json) -> None:
         await self.client.request(

@@ -1,12 +1,12 @@
-"""A tree ten deep, first small and then at Kubernetes' own size limits."""
+"""A tree ten deep, at Kubernetes' own size limits."""
 
 import asyncio
 import time
 from functools import partial
 from pathlib import Path
-from statistics import median
-from unittest import mock
+from statistics import mean, median
 
+from benchmarks import starts
 from benchmarks.report import Figure
 from benchmarks.rig import (
     FULL,
@@ -22,14 +22,16 @@ from benchmarks.rig import (
     rig,
     wait_for,
 )
-from quotatree.cluster import listing, resources, shapes
+from quotatree.cluster import resources
 from quotatree.core import names
 from quotatree.sandbox.release import Replica
 
 _SPINE = [f"level-{n}" for n in range(8)]  # Below it come groups, and below those the leaves.
 _GROUPS = 10
 _PODS_EACH = 15
-_STARTS = 3
+_PROJECT = "all"
+_TRIES = 3
+_ROUNDS_EACH = 3  # Rounds of decisions are short and noisy, so there are three times as many.
 _MOST_WRITES = 25  # Room for every quota's status, but not for a write in each leaf of a group.
 _SETTLE_SECONDS = 12  # For the largest tree's status to finish following the creates before.
 # The others would only keep more copies of every pod on this one machine.
@@ -42,50 +44,22 @@ def _leaves(group: int, sizes: Sizes) -> list[str]:
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs, _CONTROLLERS) as bench:
-        for name, parent in zip(_SPINE, [None, *_SPINE], strict=False):
-            await bench.namespace(name, parent)
-            await bench.hrq(name)
+        await _load(bench, _GROUPS, sizes)
         few = await bench.tree("other", 10)
-        await _load(bench, range(1), sizes)
-        replica = bench.start()
-        small = await _decision_times(bench, replica, sizes)
-        replica.process.stop()
-        await _load(bench, range(1, _GROUPS), sizes)
         size = (
             f"{_GROUPS * sizes.group:,} namespaces and {_GROUPS * sizes.group * _PODS_EACH:,} pods"
         )
-        starts, lists = [], await _other_lists(bench)
-        for _ in range(_STARTS):
-            replica.process.stop()
-            listed = await _bare_list(bench)
-            began = time.perf_counter()
-            replica = bench.start()
-            starts.append((time.perf_counter() - began, listed))
-        large = await _decision_times(bench, replica, sizes)
+        replica = bench.start()
+        decision_time = await _decision_time(programs, bench, replica, sizes)
+        replica, start_figures = await starts.measure(bench, replica, at_full_size=sizes == FULL)
         await asyncio.sleep(_SETTLE_SECONDS)
-        changes = [await _change_limit(bench, "group-0", _leaves(0, sizes)) for _ in range(_STARTS)]
+        changes = [await _change_limit(bench, "group-0", _leaves(0, sizes)) for _ in range(_TRIES)]
         _, few_writes = await _change_limit(bench, "other", few)
         stalls, reshaping = await _stalls(bench, replica), await _reshaping_stall(bench, replica)
         return [
-            Figure(
-                "Decision time, large cluster against a tenth of it",
-                [sample / median(small) for sample in large],
-                at_most=1.2,
-                detail=f"{median(large) * 1e6:.0f} µs against {median(small) * 1e6:.0f} µs",
-            ),
+            decision_time,
             Figure(f"Peak memory at {size}", [memory(replica)], "MiB", at_most=220),
-            Figure(
-                "Start to ready, against a bare paged list",
-                [ready / listed for ready, listed in starts],
-                at_most=1.2 if sizes == FULL else None,  # Else it is mostly Python's imports.
-                detail="{:.1f} s against {:.1f} s".format(*map(median, zip(*starts, strict=True))),
-            ),
-            *(
-                Figure(
-                    f"{how}, against that list", [seconds / median(listed for _, listed in starts)]
-                )
-                for how, seconds in lists.items()
-            ),
+            *start_figures,
             Figure(
                 "Longest event-loop stall",
                 [max(stalls.values())],
@@ -105,12 +79,13 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         ]
 
 
-async def _load(bench: Rig, groups: range, sizes: Sizes) -> None:
-    """Fill the cluster with no webhook in the way."""
-    await bench.client.patch(resources.WEBHOOKS.path(name=names.APP), {"webhooks": None})
-    await asyncio.sleep(1)
-    for group in groups:
-        print(f"Loading group {group + 1} of {_GROUPS}", flush=True)
+async def _load(bench: Rig, groups: int, sizes: Sizes) -> None:
+    """Fill the cluster before any replica has run, so that no webhook is in the way."""
+    for name, parent in zip(_SPINE, [None, *_SPINE], strict=False):
+        await bench.namespace(name, parent, {names.DEFAULT_PROJECT_LABEL: _PROJECT})
+        await bench.hrq(name)
+    for group in range(groups):
+        print(f"Loading group {group + 1} of {groups}", flush=True)
         parent, leaves = f"group-{group}", _leaves(group, sizes)
         await bench.namespace(parent, _SPINE[-1])
         await bench.hrq(parent, RAISED | GUARANTEED)
@@ -124,8 +99,34 @@ async def _load(bench: Rig, groups: range, sizes: Sizes) -> None:
         await each(lambda item: bench.create("pods", *item), pods)
 
 
-async def _decision_times(bench: Rig, replica: Replica, sizes: Sizes) -> list[float]:
-    """Return each round's mean, by the service's own clock."""
+async def _decision_time(programs: Path, bench: Rig, replica: Replica, sizes: Sizes) -> Figure:
+    """The machine's speed drifts, so the two sizes take short turns. One runs at a time."""
+    async with rig(programs, _CONTROLLERS) as tenth:
+        await _load(tenth, 1, sizes)
+        clusters = (bench, replica), (tenth, tenth.start())
+        for cluster, _ in clusters:
+            cluster.wait_until_enforced()
+        await asyncio.sleep(_SETTLE_SECONDS)
+
+        async def turn(side: int) -> float:
+            with Rig.paused(*clusters[1 - side]):
+                return await _mean_decision(*clusters[side], sizes)
+
+        rounds = []
+        for _ in range(1 + _ROUNDS_EACH * sizes.rounds):
+            turns = [await turn(side) for side in (0, 1, 1, 0)]
+            rounds.append((mean(turns[::3]), mean(turns[1:3])))
+    del rounds[0]  # It was the warm-up.
+    return Figure(
+        "Decision time, large cluster against a tenth of it",
+        [large / small for large, small in rounds],
+        at_most=1.2,
+        detail="{:.0f} µs against {:.0f} µs".format(*map(median, zip(*rounds, strict=True))),
+    )
+
+
+async def _mean_decision(bench: Rig, replica: Replica, sizes: Sizes) -> float:
+    """Return the microseconds that one pod takes, by the service's own clock."""
 
     def totals() -> list[float]:
         samples = replica.metrics()
@@ -134,52 +135,11 @@ async def _decision_times(bench: Rig, replica: Replica, sizes: Sizes) -> list[fl
             for part in ("sum", "count")
         ]
 
-    await wait_for(lambda: _is_reviewed(bench, replica))
-    await asyncio.sleep(5)
-    means = []
-    for _ in range(sizes.rounds):
-        before = totals()
-        await each(lambda name: bench.create("pods", name, pod()), _leaves(0, sizes)[:50] * 2, 1)
-        seconds, count = (after - start for after, start in zip(totals(), before, strict=True))
-        means.append(seconds / count)
-    return means
-
-
-async def _is_reviewed(bench: Rig, replica: Replica) -> bool:
-    await bench.decides("leaf-0-0")
-    return replica.metrics()['quotatree_decision_seconds_count{endpoint="usage"}'] > 0
-
-
-async def _bare_list(bench: Rig) -> float:
-    began = time.perf_counter()
-    for resource in (resources.NAMESPACES, resources.PODS):
-        async for _ in listing.pages(bench.client, resource.path(), shapes.MANIFEST, {}):
-            pass
-    return time.perf_counter() - began
-
-
-async def _other_lists(bench: Rig) -> dict[str, float]:
-    """Time the ways in which a start might be quicker than with pages of 500."""
-    seconds = {}
-    with mock.patch.multiple(listing, PAGE_SIZE=5000, _PAGE_BYTES=2**30):
-        seconds["A bare list in pages of 5,000"] = await _bare_list(bench)
-    began = time.perf_counter()
-    query = {
-        "watch": "1",
-        "sendInitialEvents": "true",
-        "resourceVersionMatch": "NotOlderThan",
-        "allowWatchBookmarks": "true",
-        "timeoutSeconds": "120",
-    }
-    for resource in (resources.NAMESPACES, resources.PODS):
-        async with bench.client.open("GET", resource.path(), query) as response:
-            tail = b""
-            async for chunk in response.content.iter_any():
-                if b"k8s.io/initial-events-end" in (tail := tail[-64:] + chunk):
-                    break
-            else:
-                return seconds  # Streaming a list takes etcd 3.4.31, 3.5.13 or later.
-    return seconds | {"A bare streaming list": time.perf_counter() - began}
+    await wait_for(lambda: bench.decides("leaf-0-0"))  # The pause may have outlasted its Lease.
+    before = totals()
+    await each(lambda name: bench.create("pods", name, pod()), _leaves(0, sizes)[:50], 1)
+    seconds, count = (after - start for after, start in zip(totals(), before, strict=True))
+    return 1e6 * seconds / count
 
 
 async def _change_limit(bench: Rig, root: str, leaves: list[str]) -> tuple[float, int]:
@@ -225,7 +185,7 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
         stalls[during] = max(stalls.get(during, 0), stall)
         return samples
 
-    for _ in range(_STARTS):
+    for _ in range(_TRIES):
         for parent in ("other", _SPINE[-1]):
             await bench.client.patch(
                 resources.NAMESPACES.path(name="group-1"),
@@ -233,13 +193,19 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
             )
             await asyncio.sleep(1)
             read("moves and scrapes")
-    for number in range(_STARTS):
+    for number in range(_TRIES):
         for top, spec in zip(
             _SPINE, ({"hard": ROOMY | {"count/pods": "10M"}}, GUARANTEED), strict=False
         ):
             await bench.hrq(top, spec, f"new-{number}")
             await asyncio.sleep(1)
             read("then new quotas over all")
+    project_quotas = resources.QUOTAS[names.PROJECT_QUOTAS]
+    kind = {"apiVersion": project_quotas.api_version, "kind": "ProjectQuota"}
+    quota = kind | {"metadata": {"name": _PROJECT}, "spec": {"hard": ROOMY}}
+    await bench.client.create(project_quotas.path(), quota)
+    await asyncio.sleep(3)
+    read("then new quotas over all")
 
     async def relisted() -> bool:
         return read("then a relist")['quotatree_cache_lists_total{kind="pods"}'] > 1
@@ -253,7 +219,7 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
 
 async def _reshaping_stall(bench: Rig, replica: Replica) -> float:
     await wait_for(lambda: bench.decides("leaf-0-0"))
-    for number in range(_STARTS):
+    for number in range(_TRIES):
         patch = {"spec": {"hard": {"requests.ephemeral-storage": "1Ei"}}}
         await bench.client.patch(HRQS.path(_SPINE[0], f"new-{number}"), patch)
         await asyncio.sleep(1)
