@@ -93,7 +93,7 @@ class Exposition:
                 amounts["tomorrow"] = tomorrow[limit.written]
                 ends = min(each.until for each in quota.raises if limit.key in each.add)
                 yield metrics.RAISE_END, (*who[1:], limit.written), ends
-            if all(map(self._is_counted, limit.kinds)):
+            if budget not in self.state.ledger.linking and all(map(self._is_counted, limit.kinds)):
                 over = "hard" in amounts and self.state.surges.is_over(budget, limit)
                 yield metrics.EXCEEDED, (*who, limit.written), over
                 held = budget.held.get(limit.key, 0)
