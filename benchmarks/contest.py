@@ -47,7 +47,7 @@ class Contest:
         for plural in self.kinds:
             await self._round(plural, 32)
 
-    async def latency(self, plural: str, shape: str, at_most: float) -> Figure:
+    async def latency(self, plural: str, shape: str, at_most: float | None = None) -> Figure:
         print(label := f"Latency, {shape}", flush=True)
         rounds = [await self._round(plural, 1) for _ in range(self.rounds)]
         # One median over two routes would show only one of them.
@@ -60,7 +60,7 @@ class Contest:
         )
         return replace(figure, detail=figure.detail + routes)
 
-    async def throughput(self, plural: str, shape: str, at_least: float) -> Figure:
+    async def throughput(self, plural: str, shape: str, at_least: float | None = None) -> Figure:
         print(label := f"Throughput, {shape}", flush=True)
         rounds = [await self._round(plural, 32) for _ in range(self.rounds)]
         scores = [[tally.creates / tally.seconds for tally in each] for each in rounds]

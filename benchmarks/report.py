@@ -70,7 +70,8 @@ def plot(figures: Sequence[Figure], path: Path) -> None:
     ratios, churn = canvas.subplots(1, 2, width_ratios=[3, 2])
     for figure in reversed([figure for figure in figures if figure.floors]):
         label = figure.measure.replace("`", "")
-        ratios.barh(label, median(figure.samples), color="#8bc" if figure.at_most else "#9c9")
+        color = "#9c9" if label.startswith("Throughput") else "#8bc"
+        ratios.barh(label, median(figure.samples), color=color)
         ratios.plot(figure.samples, [label] * len(figure.samples), ".", color="#333")
         ratios.plot(figure.floors, [label] * len(figure.floors), "|", color="#c80", markersize=12)
     ratios.axvline(1, color="#c33")

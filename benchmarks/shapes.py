@@ -19,10 +19,15 @@ from quotatree.core import Json, names
 from quotatree.sandbox.release import Replica
 
 _CAP = 8
+_DEPLOYMENT_ROUNDS = 8  # Each side then has each place twice.
 _ROUTES = "leader", "standby"
 
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
+    return [*await _one_writer(programs, sizes), await _deployments(programs, sizes)]
+
+
+async def _one_writer(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
         everyone = await sides.set_up(bench)
         contest = Contest(bench, sizes.rounds, everyone, {"pods": pod})
@@ -33,7 +38,6 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         figures = [
             await at_home.latency("pods", "pods in the HRQ's own namespace", 1.25),
             await _small_cap(contest),
-            await _deployments(bench, everyone, sizes),
         ]
         replica.process.stop()
         replicas = [bench.start("--no-mirror", "--no-path-key")]
@@ -49,16 +53,21 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         return [*figures, await _at_random(contest, replicas)]
 
 
-async def _deployments(bench: Rig, everyone: Sides, sizes: Sizes) -> Figure:
+async def _deployments(programs: Path, sizes: Sizes) -> Figure:
     print(label := f"Time to the last pod of a Deployment of {sizes.group:,}", flush=True)
-    scores = []
-    for number in range(1, min(sizes.rounds, 5) + 1):
-        seconds = {
-            side: await _deploy(bench, everyone[side][number], sizes.group)
-            for side in in_turn(number)
-        }
-        scores.append([seconds[side] for side in sorted(seconds)])
-    return ratio(label, scores, "s", at_most=1.6)
+    async with rig(programs) as bench:
+        everyone = await sides.set_up(bench)
+        bench.start()
+        bench.wait_until_enforced()
+        scores = []
+        for number in range(_DEPLOYMENT_ROUNDS + 1):
+            seconds = {}
+            for side in in_turn(number):
+                namespace = everyone[side][number]
+                seconds[side] = await _deploy(bench, namespace, sizes.group)
+                await _undeploy(bench, namespace)
+            scores.append([seconds[side] for side in sorted(seconds)])
+    return ratio(label, scores[1:], "s", at_most=1.6)  # The first round was the warm-up.
 
 
 async def _count_pods(bench: Rig, namespace: str) -> int:
@@ -74,20 +83,30 @@ async def _deploy(bench: Rig, namespace: str, replicas: int) -> float:
     path = resources.REPLICA_SETS.path(namespace)
 
     async def complete() -> bool:
-        return await _count_pods(bench, namespace) >= before + replicas
+        return await _count_pods(bench, namespace) >= replicas
 
     async def settled() -> bool:
         sets = await listing.list_all(bench.client, path, shapes.MANIFEST)
         return bool(sets[0]["status"]["replicas"] == replicas)
 
-    before, began = await _count_pods(bench, namespace), time.perf_counter()
+    began = time.perf_counter()
     deployment = {"metadata": {"name": "rollout"}, "spec": spec}
     await bench.client.create(resources.DEPLOYMENTS.path(namespace), deployment)
     await wait_for(complete, 0.05)
     seconds = time.perf_counter() - began
     await wait_for(settled)
-    await asyncio.sleep(0.5)
     return seconds
+
+
+async def _undeploy(bench: Rig, namespace: str) -> None:
+    """Pods that stayed would lengthen the API server's garbage collections in every later round."""
+
+    async def gone() -> bool:
+        return not await _count_pods(bench, namespace)
+
+    await bench.client.delete(resources.DEPLOYMENTS.path(namespace, "rollout"))
+    await wait_for(gone, 0.2)
+    await asyncio.sleep(1.5)
 
 
 async def _small_cap(contest: Contest) -> Figure:

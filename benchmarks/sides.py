@@ -14,7 +14,9 @@ from quotatree.cluster.resources import Resource
 NAMESPACES = 16
 OUTSIDE = {"outside": "true"}  # This marks the namespaces that stand for a cluster without us.
 _ALLOWED = OUTSIDE | {"allower": "true"}
-_POLICY_BINDINGS = Resource("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings")
+_POLICY_BINDING = Resource(
+    "admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings"
+).path(name="quotatree-priority")
 
 
 class Sides(NamedTuple):
@@ -44,10 +46,16 @@ async def set_up(bench: Rig) -> Sides:
     # The chart has a policy that looks at every pod. Only our side may pay for it.
     inside = {"matchExpressions": [{"key": key, "operator": "DoesNotExist"} for key in OUTSIDE]}
     await bench.client.patch(
-        _POLICY_BINDINGS.path(name="quotatree-priority"),
+        _POLICY_BINDING,
         {"spec": {"matchResources": {"namespaceSelector": inside}}},
     )
     return Sides(await bench.tree("tree", NAMESPACES), native, bare, allowed)
+
+
+async def drop_priority_policy(bench: Rig) -> None:
+    """The chart has no such policy for those who name a PriorityClass of their own."""
+    await bench.client.delete(_POLICY_BINDING)
+    await asyncio.sleep(3)  # The API server reads its policies again each second.
 
 
 def in_turn(turn: int) -> list[int]:
