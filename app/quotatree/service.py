@@ -183,6 +183,7 @@ class _Service:
             tasks = [group.create_task(shell.run())]
             await shell.until(lambda: self._state.loaded or self._stopping)
             if not self._stopping:
+                shell.starting = False
                 gc.freeze()  # Full collections then skip the modules and all that was just listed.
                 log.info("caches loaded", extra={"quotas": len(self._state.manifests)})
                 tasks += [group.create_task(part.run()) for part in (stalls, *self._controllers)]

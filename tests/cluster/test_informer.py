@@ -208,3 +208,11 @@ def test_cut_watches_410s_and_429s_under_load(replica, faults, admin):
     assert load.errors == []
     assert load.peak() == 10
     admin.used_becomes(quota, {"configmaps": str(load.count())})
+
+
+def test_pages_grow_only_before_a_replica_answers_reviews(fleet, faults, admin):
+    faults.first_page["namespaces"] = 1
+    replica = fleet.start(server=faults.url)
+    assert faults.last_limit["namespaces"] > PAGE_SIZE
+    relist(replica, faults, "namespaces")
+    assert faults.last_limit["namespaces"] == PAGE_SIZE

@@ -44,6 +44,7 @@ class FaultProxy:
         self.erroring = set()  # Every new watch gets a 200, and then only an ERROR with code 500.
         self.lag = {}  # The seconds by which a resource's watch events come late.
         self.first_page = {}  # How many objects the first page of a resource's list holds.
+        self.last_limit = {}  # How many objects were last asked for in a page of a resource's list.
         self.slow_reads = set()  # One object is read at once, but the answer waits.
         self.late_answers = Counter()  # How many such answers have had to wait, by resource.
         self.slow_writes = set()  # They wait before they reach the API server.
@@ -94,6 +95,8 @@ class FaultProxy:
         resource = parts[-1] if watch or listing or request.method == "POST" else parts[-2]
         whole_list = listing and "fieldSelector" not in request.query
         self.seen["watch" if watch else "list" if whole_list else request.method, resource] += 1
+        if whole_list:
+            self.last_limit[resource] = int(request.query["limit"])
         slow = self.slow_later_pages if request.query.get("continue") else self.slow_lists
         while self.cut_off or (whole_list and resource in slow):
             await asyncio.sleep(0.02)

@@ -75,7 +75,9 @@ class Informer:
             namespace, name = self._namespace * (kind == OWN_SECRET), names.APP
         return resource.path(namespace), listing.by_name(name) if name else {}
 
-    async def list_kind(self, call: calls.List, take: Callable[[Snapshot], None]) -> Listed:
+    async def list_kind(
+        self, call: calls.List, take: Callable[[Snapshot], None], *, starting: bool
+    ) -> Listed:
         kind, parser, cursor = call.kind, self._parser(call.kind), ""
         if kind not in _FIXED and not await self.discovery.locate(kind):
             return Listed(Served.UNCOUNTABLE if kind in self.discovery.uncountable else Served.NO)
@@ -84,7 +86,8 @@ class Informer:
             take(Snapshot(as_version(cursor), batch))
 
         path, query = self._locate(kind)
-        pages = listing.pages(self._watcher, path, parser.shape, query, listing.LONG_LIST_PAGE_SIZE)
+        most = listing.STARTING_PAGE_SIZE if starting else listing.PAGE_SIZE
+        pages = listing.pages(self._watcher, path, parser.shape, query, most)
         try:
             async with aclosing(pages):
                 async for page in pages:

@@ -15,7 +15,8 @@ from quotatree.core import Json
 
 PAGE_SIZE = 500  # As client-go's pager.
 # For each page etcd counts all the keys that are left, so a long list is quicker in large pages.
-LONG_LIST_PAGE_SIZE = 5000
+# But a page is decoded in one step, so they are only for a replica that answers no review yet.
+STARTING_PAGE_SIZE = 5000
 _AIMED_BYTES = 8 * 2**20
 _PAGE_BYTES = 12 * 2**20  # Larger pages are asked for again in parts, so no tenant sets our memory.
 _PAGE_TIMEOUT = 65.0  # The API server's own limit for a request is 60 s.

@@ -43,6 +43,7 @@ class Shell:
         )
         self.discovery = self._informer.discovery
         self.errors = 0  # Those of our own code, outside the engine.
+        self.starting = True  # No review can come until the service ends this.
         self._loop = asyncio.get_running_loop()
         self._died: asyncio.Future[None] = self._loop.create_future()
         self._subscribers: list[Callable[[effects.News], None]] = []
@@ -152,7 +153,9 @@ class Shell:
         informer = self._informer
         match call:
             case calls.List():
-                return await informer.list_kind(call, lambda p: self.send(events.Page(number, p)))
+                return await informer.list_kind(
+                    call, lambda p: self.send(events.Page(number, p)), starting=self.starting
+                )
             case calls.Watch():
                 await informer.watch(call, lambda *seen: self.send(events.Seen(number, *seen)))
                 return None
