@@ -65,7 +65,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         )
         return [
             Figure(
-                f"Heap growth in {sizes.churn_seconds / 60:g} minutes of pod churn",
+                f"Heap growth late in {sizes.churn_seconds / 60:g} minutes of pod churn",
                 [late - early],
                 "MiB",
                 at_most=_FLAT_MIB,

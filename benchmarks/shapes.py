@@ -35,10 +35,8 @@ async def _one_writer(programs: Path, sizes: Sizes) -> list[Figure]:
         bench.wait_until_enforced()
         await contest.warm_up()
         at_home = replace(contest, sides=everyone.in_one_namespace("tree"))
-        figures = [
-            await at_home.latency("pods", "pods in the HRQ's own namespace", 1.25),
-            await _small_cap(contest),
-        ]
+        mirrored = await at_home.latency("pods", "pods in the HRQ's own namespace", 1.25)
+        small_cap = await _small_cap(contest)
         replica.process.stop()
         replicas = [bench.start("--no-mirror", "--no-path-key")]
 
@@ -48,9 +46,9 @@ async def _one_writer(programs: Path, sizes: Sizes) -> list[Figure]:
 
         await wait_for(unmirrored)
         await wait_for(lambda: bench.decides("tree"))
-        figures.append(await at_home.latency("pods", "the same with `mirror: false`", 0.75))
+        plain = await at_home.latency("pods", "the same with `mirror: false`", 0.75)
         replicas.append(bench.start("--no-mirror", "--no-path-key"))
-        return [*figures, await _at_random(contest, replicas)]
+        return [mirrored, plain, small_cap, await _at_random(contest, replicas)]
 
 
 async def _deployments(programs: Path, sizes: Sizes) -> Figure:
@@ -135,7 +133,7 @@ async def _small_cap(contest: Contest) -> Figure:
     before = await _lease_writes(bench)
     figure = await capped.latency("pods", f"a cap of {_CAP} that is filled and emptied", 1.3)
     seconds, writes = (b - a for a, b in zip(before, await _lease_writes(bench), strict=True))
-    lease = f"; the API server takes {1000 * seconds / writes:.3g} to write the Lease"
+    lease = f"; the API server takes {1000 * seconds / writes:.3g} ms to write the Lease"
     return replace(figure, detail=figure.detail + lease)
 
 
