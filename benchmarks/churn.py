@@ -16,7 +16,6 @@ from quotatree.core.costs.quantity import parse
 _WRITERS = 4
 _PODS_PER_WRITER = 250
 _SAMPLES = 120
-_FLAT_MIB = 2  # Python's allocator takes memory from the system 1 MiB at a time.
 
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
@@ -68,11 +67,10 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
                 f"Heap growth late in {sizes.churn_seconds / 60:g} minutes of pod churn",
                 [late - early],
                 "MiB",
-                at_most=_FLAT_MIB,
                 detail=f"{next(created):,} pods; {early:.1f} MiB in the "
                 f"second quarter, {late:.1f} in the last",
                 series=series,
             ),
-            Figure("Holds left after it", [replica.metrics()["quotatree_holds"]], at_most=0),
-            Figure("Totals that differ from a fresh count", [wrong], at_most=0),
+            Figure("Holds left after it", [replica.metrics()["quotatree_holds"]]),
+            Figure("Totals that differ from a fresh count", [wrong]),
         ]

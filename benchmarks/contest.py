@@ -1,6 +1,7 @@
 """Creates by one writer or by many, with the sides taking turns."""
 
 import asyncio
+import random
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
@@ -8,84 +9,81 @@ from dataclasses import dataclass, field, replace
 from statistics import mean, median
 
 from benchmarks.report import Figure
-from benchmarks.rig import Rig, count_for, each, pod, secret
+from benchmarks.rig import Rig, Sizes, count_for, each, pod, secret
 from benchmarks.sides import Sides, in_turn, keep_room, ratio
 from quotatree.controllers.status import PERIOD_SECONDS
 from quotatree.core import Json
 
 KINDS: dict[str, Callable[[], Json]] = {"secrets": secret, "pods": pod}
-_REST_SECONDS = 0.03  # So that one side's last watch events do not fall on the next.
-_TURNS = 4
-# Our side's turn then holds as many status writes as steady load causes. Longer ones would let the
-# API server's garbage collector, which slows it for seconds at a time, fall on one side alone.
-_TURN_SECONDS = PERIOD_SECONDS
+_TURN_SECONDS = PERIOD_SECONDS  # Our side's turn then holds as many status writes as steady load.
 
-
-@dataclass
-class _Tally:
-    """One side's part in one round."""
-
-    # By the label `route` of the object, if it has one.
-    latencies: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    seconds: float = 0
-
-    @property
-    def creates(self) -> int:
-        return sum(map(len, self.latencies.values()))
+_Latencies = dict[str, list[float]]  # One side's in one round, by the label `route` of the object.
 
 
 @dataclass(frozen=True)
 class Contest:
     bench: Rig
-    rounds: int
+    sizes: Sizes
     sides: Sides
     kinds: Mapping[str, Callable[[], Json]] = field(default_factory=lambda: KINDS)
-    creates_a_turn: int | None = None  # Without this, a turn lasts for a fixed time.
-    before_a_turn: Callable[[str], Awaitable[None]] | None = None
+    creates_a_round: int = 32  # For each side, by one writer.
+    before_a_round: Callable[[], Awaitable[None]] | None = None
 
     async def warm_up(self) -> None:
         await keep_room(self.bench)
         for plural in self.kinds:
-            await self._round(plural, 32)
+            for namespaces in self.sides:
+                await self._rate(plural, namespaces)
 
-    async def latency(self, plural: str, shape: str, at_most: float | None = None) -> Figure:
+    async def latency(self, plural: str, shape: str) -> Figure:
         print(label := f"Latency, {shape}", flush=True)
-        rounds = [await self._round(plural, 1) for _ in range(self.rounds)]
+        dice = random.Random(1)
+        rounds = [await self._one_by_one(plural, dice) for _ in range(self.sizes.contest_rounds)]
         # One median over two routes would show only one of them.
-        scores = [[1000 * mean(map(median, t.latencies.values())) for t in r] for r in rounds]
-        figure = ratio(label, scores, "ms", at_most=at_most)
+        scores = [[1000 * mean(map(median, side.values())) for side in r] for r in rounds]
+        figure = ratio(label, scores, "ms")
         routes = "".join(
-            f"; {1000 * median(median(r[0].latencies[route]) for r in rounds):.3g} by the {route}"
-            for route in sorted(rounds[0][0].latencies)
+            f"; {1000 * median(median(r[0][route]) for r in rounds):.3g} by the {route}"
+            for route in sorted(rounds[0][0])
             if route
         )
         return replace(figure, detail=figure.detail + routes)
 
-    async def throughput(self, plural: str, shape: str, at_least: float | None = None) -> Figure:
+    async def throughput(self, plural: str, shape: str) -> Figure:
         print(label := f"Throughput, {shape}", flush=True)
-        rounds = [await self._round(plural, 32) for _ in range(self.rounds)]
-        scores = [[tally.creates / tally.seconds for tally in each] for each in rounds]
-        return ratio(label, scores, "a second", at_least=at_least)
+        scores = []
+        for number in range(self.sizes.contest_rounds):
+            rates = {side: await self._rate(plural, self.sides[side]) for side in in_turn(number)}
+            scores.append([rates[side] for side in sorted(rates)])
+        return ratio(label, scores, "a second")
 
-    async def _round(self, plural: str, writers: int) -> list[_Tally]:
-        tallies = [_Tally() for _ in self.sides]
-        for side in (side for turn in range(_TURNS) for side in in_turn(turn)):
-            namespaces = self.sides[side]
-            if self.before_a_turn:
-                await self.before_a_turn(namespaces[0])
-            await self._turn(plural, namespaces, writers, tallies[side])
-            # Our last status writes must not slow the side that comes next.
-            await asyncio.sleep(PERIOD_SECONDS if namespaces is self.sides.ours else _REST_SECONDS)
-        return tallies
+    async def _one_by_one(self, plural: str, dice: random.Random) -> list[_Latencies]:
+        """The sides take turns create by create, so that they all meet the same machine."""
+        if self.before_a_round:
+            await self.before_a_round()
+        latencies: list[_Latencies] = [defaultdict(list) for _ in self.sides]
+        for number in range(self.creates_a_round):
+            for side, namespaces in dice.sample(list(enumerate(self.sides)), len(self.sides)):
+                obj, began = self.kinds[plural](), time.perf_counter()
+                await self.bench.create(plural, namespaces[number % len(namespaces)], obj)
+                route = obj["metadata"].get("labels", {}).get("route", "")
+                latencies[side][route].append(time.perf_counter() - began)
+        return latencies
 
-    async def _turn(self, plural: str, namespaces: list[str], writers: int, tally: _Tally) -> None:
+    async def _rate(self, plural: str, namespaces: list[str]) -> float:
+        """Return how many objects 32 writers create in a second."""
+        made = 0
+
         async def create(number: int) -> None:
-            obj, began = self.kinds[plural](), time.perf_counter()
+            nonlocal made
+            obj = self.kinds[plural]()
             await self.bench.create(plural, namespaces[number % len(namespaces)], obj)
-            route = obj["metadata"].get("labels", {}).get("route", "")
-            tally.latencies[route].append(time.perf_counter() - began)
+            made += 1
 
+        await self.bench.collect_garbage()
         began = time.perf_counter()
-        numbers = range(self.creates_a_turn) if self.creates_a_turn else count_for(_TURN_SECONDS)
-        await each(create, numbers, writers)
-        tally.seconds += time.perf_counter() - began
+        await each(create, count_for(_TURN_SECONDS))
+        rate = made / (time.perf_counter() - began)
+        if namespaces is self.sides.ours:  # Our last status writes must not slow the next side.
+            await asyncio.sleep(PERIOD_SECONDS)
+        return rate

@@ -3,18 +3,24 @@
 import asyncio
 import os
 import random
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import sides
+from benchmarks import releases, sides
 from benchmarks.report import Figure
 from benchmarks.rig import Rig, Sizes, count_for, cpu_seconds, each, pod, rig
 from quotatree.controllers.status import PERIOD_SECONDS
 
 _TURN_SECONDS = PERIOD_SECONDS  # As in a contest, a turn holds its share of status writes.
+_EARLIER_RELEASE = "0.2.0"
 
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
+    return [*await _by_process(programs, sizes), await _beside_an_earlier_release(programs, sizes)]
+
+
+async def _by_process(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
         ways = await _set_up(bench)
         pids = {
@@ -30,10 +36,33 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
             await _turn(bench, namespaces, pids)
         turns: dict[str, list[dict[str, float]]] = {way: [] for way in ways}
         dice = random.Random(1)
-        for _ in range(2 * sizes.rounds):
+        for _ in range(sizes.rounds):
             for way in dice.sample(list(ways), len(ways)):
                 turns[way].append(await _turn(bench, ways[way], pids))
         return [_figure(way, costs) for way, costs in turns.items()]
+
+
+async def _beside_an_earlier_release(programs: Path, sizes: Sizes) -> Figure:
+    """Each release has a control plane of its own, with a tree that both understand."""
+    async with rig(programs) as ours, rig(programs) as theirs:
+        plane = theirs.plane
+        plane.env |= releases.check_out(releases.COMMITS[_EARLIER_RELEASE], plane.folder, plane)
+        turns = []
+        for bench in (ours, theirs):
+            namespaces = await bench.tree("tree", sides.NAMESPACES)
+            pids = {"quotatree": bench.start().process.popen.pid}
+            bench.wait_until_enforced()
+            turns.append(partial(_turn, bench, namespaces, pids))
+        rounds = []
+        for number in range(1 + sizes.contest_rounds):
+            costs = {side: await turns[side]() for side in (number % 2, 1 - number % 2)}
+            rounds.append((costs[0]["quotatree"], costs[1]["quotatree"]))
+    del rounds[0]  # It was the warm-up.
+    return Figure(
+        f"The service's CPU time for a pod, against {_EARLIER_RELEASE}",
+        [now / before for now, before in rounds],
+        detail="{:.2f} ms against {:.2f}".format(*map(median, zip(*rounds, strict=True))),
+    )
 
 
 async def _set_up(bench: Rig) -> dict[str, list[str]]:
@@ -60,11 +89,11 @@ async def _turn(bench: Rig, namespaces: list[str], pids: dict[str, int]) -> dict
         await bench.create("pods", namespaces[number % len(namespaces)], pod())
         made += 1
 
+    await bench.collect_garbage()
     before = {name: cpu_seconds(pid) for name, pid in pids.items()}
     await each(create, count_for(_TURN_SECONDS))
     spent = {name: 1000 * (cpu_seconds(pid) - before[name]) / made for name, pid in pids.items()}
-    # The pause is not counted, since the API server uses idle cores to collect everyone's garbage.
-    await asyncio.sleep(PERIOD_SECONDS)
+    await asyncio.sleep(PERIOD_SECONDS)  # The last status writes must not fall in the next turn.
     return spent
 
 

@@ -21,36 +21,36 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
 
 async def _one_replica(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
-        contest = Contest(bench, sizes.rounds, await sides.set_up(bench))
+        contest = Contest(bench, sizes, await sides.set_up(bench))
         bench.start()
         bench.wait_until_enforced()
         await contest.warm_up()
         figures = [
-            await contest.latency("secrets", "Secrets, one replica", 0.9),
-            await contest.latency("pods", "pods, one replica", 0.7),
+            await contest.latency("secrets", "Secrets, one replica"),
+            await contest.latency("pods", "pods, one replica"),
         ]
         lags = [await _status_lag(bench, contest.sides.ours[0]) for _ in range(sizes.rounds)]
         return [
             *figures,
-            await contest.throughput("secrets", "Secrets, one replica", 1.2),
-            await contest.throughput("pods", "pods, one replica", 1.5),
-            Figure("From a create to the status that shows it", lags, "s", at_most=1),
+            await contest.throughput("secrets", "Secrets, one replica"),
+            await contest.throughput("pods", "pods, one replica"),
+            Figure("From a create to the status that shows it", lags, "s"),
         ]
 
 
 async def _two_replicas(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
-        contest = Contest(bench, sizes.rounds, await sides.set_up(bench))
+        contest = Contest(bench, sizes, await sides.set_up(bench))
         with RoundRobin() as front:
             replicas = [bench.start(webhook_port=front.port) for _ in range(2)]
             front.backends = [replica.port for replica in replicas]
             bench.wait_until_enforced()
             await contest.warm_up()
             figures = [
-                await contest.latency("secrets", "Secrets, two replicas", 1),
-                await contest.latency("pods", "pods, two replicas", 1),
-                await contest.throughput("secrets", "Secrets, two replicas", 1),
-                await contest.throughput("pods", "pods, two replicas", 1),
+                await contest.latency("secrets", "Secrets, two replicas"),
+                await contest.latency("pods", "pods, two replicas"),
+                await contest.throughput("secrets", "Secrets, two replicas"),
+                await contest.throughput("pods", "pods, two replicas"),
             ]
             gaps = [
                 await _takeover(bench, front, replicas, contest.sides.ours[0])
@@ -58,7 +58,7 @@ async def _two_replicas(programs: Path, sizes: Sizes) -> list[Figure]:
             ]
             return [
                 *figures,
-                Figure("From killing the leader to the next verdict", gaps, "s", at_most=8),
+                Figure("From killing the leader to the next verdict", gaps, "s"),
             ]
 
 

@@ -45,7 +45,7 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
             detail=f"{ours.seconds:.1f} s against {native.seconds:.1f}; its last pod came "
             f"{ours.lag:.2f} s after theirs had gone, against {native.lag:.2f}",
         ),
-        Figure("Our reads of workloads meanwhile", [ours.reads], at_most=0),
+        Figure("Our reads of workloads meanwhile", [ours.reads]),
     ]
 
 

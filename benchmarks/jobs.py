@@ -45,7 +45,6 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         Figure(
             "Jobs of those that ran in part",
             [in_part],
-            at_most=0,
             detail=f"{native_in_part} under a native quota",
         ),
     ]

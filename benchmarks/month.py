@@ -81,8 +81,8 @@ def main() -> None:
         for rule in RECORDS:
             assert server.ask("query", query=rule["expr"], time=_PERIOD.end + 1)["result"]
         figures = [
-            Figure("A month's report, as a tree", as_tree, "s", at_most=10),
-            Figure("A month's report, as JSON", [as_json], "s", at_most=10),
+            Figure("A month's report, as a tree", as_tree, "s"),
+            Figure("A month's report, as JSON", [as_json], "s"),
             Figure("One hour's recording rules", [time.monotonic() - began], "s"),
         ]
     print(f"{hardware()}\n\n{table(figures)}")

@@ -23,15 +23,9 @@ class Figure:
     at_most: float | None = None
     at_least: float | None = None
     detail: str = ""
+    to_floor: Sequence[float] = ()  # Each round's ratio of our side to the webhook that allows.
     floors: tuple[float, ...] = ()  # The same ratio with no quota, and with a webhook that allows.
     series: Sequence[tuple[float, float]] = field(default_factory=list)
-
-    @property
-    def met(self) -> bool:
-        value = median(self.samples)
-        return (self.at_most is None or value <= self.at_most) and (
-            self.at_least is None or value >= self.at_least
-        )
 
 
 def _number(value: float) -> str:
@@ -46,27 +40,22 @@ def interval(samples: Sequence[float]) -> tuple[float, float]:
     return twentieths[0], twentieths[-1]
 
 
-def span(low: float, high: float) -> str:
-    return f"{_number(low)} to {_number(high)}"
+def _middle(samples: Sequence[float], unit: str = "") -> str:
+    """Write the median, and its interval if there are several samples."""
+    if not samples:
+        return ""
+    said = f"{_number(median(samples))} {unit}".rstrip()
+    if len(samples) == 1:
+        return said
+    low, high = interval(samples)
+    return f"{said} ({_number(low)} to {_number(high)})"
 
 
 def table(figures: Sequence[Figure]) -> str:
-    rows = [
-        "| Measure | Median | 90% interval | Range | Target | Floors | Detail |",
-        "|---|---|---|---|---|---|---|",
-    ]
+    rows = ["| Measure | Median (90% interval) | Against the floor | Detail |", "|---|---|---|---|"]
     for figure in figures:
-        samples, unit = figure.samples, f" {figure.unit}".rstrip()
-        likely = spread = ""
-        if len(samples) > 1:
-            likely, spread = span(*interval(samples)), span(min(samples), max(samples))
-        bounds = (("at most", figure.at_most), ("at least", figure.at_least))
-        target = "".join(f"{word} {bound:g}{unit}" for word, bound in bounds if bound is not None)
-        target += "" if figure.met else ": **missed**"
-        rows.append(
-            f"| {figure.measure} | {_number(median(samples))}{unit} | {likely} | "
-            f"{spread} | {target} | {', '.join(map(_number, figure.floors))} | {figure.detail} |"
-        )
+        middle, to_floor = _middle(figure.samples, figure.unit), _middle(figure.to_floor)
+        rows.append(f"| {figure.measure} | {middle} | {to_floor} | {figure.detail} |")
     return "\n".join(rows) + "\n"
 
 

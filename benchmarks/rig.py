@@ -48,12 +48,13 @@ _serial = itertools.count()
 @dataclass(frozen=True)
 class Sizes:
     rounds: int
+    contest_rounds: int  # In four rounds, each side has each place once.
     group: int  # Namespaces in the small cluster. The large one has ten such groups.
     churn_seconds: int
 
 
-FULL = Sizes(rounds=7, group=1000, churn_seconds=20 * 60)
-QUICK = Sizes(rounds=2, group=50, churn_seconds=30)
+FULL = Sizes(rounds=7, contest_rounds=20, group=1000, churn_seconds=20 * 60)
+QUICK = Sizes(rounds=2, contest_rounds=4, group=50, churn_seconds=30)
 
 
 def secret() -> Json:
@@ -203,6 +204,10 @@ class Rig:
             return not await self.count_pods("probe")
 
         await wait_for(collected, 0.5)
+
+    async def collect_garbage(self) -> None:
+        """Have the API server do so now, since a later collection would slow only one side."""
+        await self.client.request("GET", "/debug/pprof/heap", {"gc": "1"}, seconds=_WRITE_SECONDS)
 
     async def api_server_samples(self) -> list[Sample]:
         text = (await self.client.request("GET", "/metrics")).decode()

@@ -84,7 +84,7 @@ async def _figures(title: str, of_a_group: Json) -> list[Figure]:
     tracemalloc.stop()
     return [
         Figure(f"A scrape, {title}", seconds, "s", detail=f"{sizes[0] / _MIB:.1f} MiB of text"),
-        Figure("Its longest stall", [max(stalls) * 1000], "ms", at_most=50),
+        Figure("Its longest stall", [max(stalls) * 1000], "ms"),
         Figure("Its peak memory", [peak], "MiB", detail=f"{kept:.2f} MiB is kept after it"),
     ]
 

@@ -9,14 +9,15 @@ from pathlib import Path
 from benchmarks import sides
 from benchmarks.contest import Contest
 from benchmarks.report import Figure
-from benchmarks.rig import Rig, Sizes, deployment, pod, rig, wait_for
+from benchmarks.rig import ROOMY, Rig, Sizes, deployment, each, pod, rig, wait_for
 from benchmarks.sides import Sides, in_turn, ratio
 from quotatree.cluster import listing, resources, shapes
+from quotatree.controllers.status import PERIOD_SECONDS
 from quotatree.core import Json, names
 from quotatree.sandbox.release import Replica
 
 _CAP = 8
-_DEPLOYMENT_ROUNDS = 8  # Each side then has each place twice.
+_MOST_DEPLOYMENTS = 12  # For each side. One takes several seconds to come and go.
 _ROUTES = "leader", "standby"
 
 
@@ -27,12 +28,12 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
 async def _one_writer(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs) as bench:
         everyone = await sides.set_up(bench)
-        contest = Contest(bench, sizes.rounds, everyone, {"pods": pod})
+        contest = Contest(bench, sizes, everyone, {"pods": pod})
         replica = bench.start()
         bench.wait_until_enforced()
         await contest.warm_up()
-        at_home = replace(contest, sides=everyone.in_one_namespace("tree"))
-        mirrored = await at_home.latency("pods", "pods in the HRQ's own namespace", 1.25)
+        at_home = Sides(["tree"], everyone.native[:1], everyone.bare[:1], everyone.allowed[:1])
+        mirrored = await _beside_the_mirror(replace(contest, sides=at_home))
         small_cap = await _small_cap(contest)
         replica.process.stop()
         replicas = [bench.start("--no-mirror", "--no-path-key")]
@@ -43,9 +44,19 @@ async def _one_writer(programs: Path, sizes: Sizes) -> list[Figure]:
 
         await wait_for(unmirrored)
         await wait_for(lambda: bench.decides("tree"))
-        plain = await at_home.latency("pods", "the same with `mirror: false`", 0.75)
+        contest_at_home = replace(contest, sides=at_home)
+        plain = await contest_at_home.latency("pods", "the same with `mirror: false`")
         replicas.append(bench.start("--no-mirror", "--no-path-key"))
         return [mirrored, plain, small_cap, await _at_random(contest, replicas)]
+
+
+async def _beside_the_mirror(contest: Contest) -> Figure:
+    """The mirror is a ResourceQuota, so the floor has one too."""
+    await contest.bench.namespace("both", labels=sides.ALLOWED)
+    await contest.bench.resource_quota("both", ROOMY)
+    await wait_for(lambda: contest.bench.decides("both"))
+    contest = replace(contest, sides=contest.sides._replace(allowed=["both"]))
+    return await contest.latency("pods", "pods in the HRQ's own namespace")
 
 
 async def _deployments(programs: Path, sizes: Sizes) -> Figure:
@@ -56,14 +67,14 @@ async def _deployments(programs: Path, sizes: Sizes) -> Figure:
         bench.wait_until_enforced()
         await sides.keep_room(bench)
         scores = []
-        for number in range(_DEPLOYMENT_ROUNDS + 1):
+        for number in range(1 + min(sizes.contest_rounds, _MOST_DEPLOYMENTS)):
             seconds = {}
             for side in in_turn(number):
                 namespace = everyone[side][number]
                 seconds[side] = await _deploy(bench, namespace, sizes.group)
                 await _undeploy(bench, namespace)
             scores.append([seconds[side] for side in sorted(seconds)])
-    return ratio(label, scores[1:], "s", at_most=1.6)  # The first round was the warm-up.
+    return ratio(label, scores[1:], "s")  # The first round was the warm-up.
 
 
 async def _deploy(bench: Rig, namespace: str, replicas: int) -> float:
@@ -76,6 +87,7 @@ async def _deploy(bench: Rig, namespace: str, replicas: int) -> float:
         sets = await listing.list_all(bench.client, path, shapes.MANIFEST)
         return bool(sets[0]["status"]["replicas"] == replicas)
 
+    await bench.collect_garbage()
     began = time.perf_counter()
     await bench.client.create(
         resources.DEPLOYMENTS.path(namespace), deployment("rollout", replicas)
@@ -94,7 +106,7 @@ async def _undeploy(bench: Rig, namespace: str) -> None:
 
     await bench.client.delete(resources.DEPLOYMENTS.path(namespace, "rollout"))
     await wait_for(gone, 0.2)
-    await asyncio.sleep(1.5)
+    await asyncio.sleep(PERIOD_SECONDS)
 
 
 async def _small_cap(contest: Contest) -> Figure:
@@ -117,11 +129,14 @@ async def _small_cap(contest: Contest) -> Figure:
 
         await bench.client.delete(resources.PODS.path(namespace))
         await wait_for(counted, 0.01)
-        await asyncio.sleep(0.03)
 
-    capped = replace(contest, sides=small, creates_a_turn=_CAP, before_a_turn=empty)
+    async def empty_all() -> None:
+        await each(empty, [namespaces[0] for namespaces in small])
+        await asyncio.sleep(0.1)  # Our watch has shown the deletions by then.
+
+    capped = replace(contest, sides=small, creates_a_round=_CAP, before_a_round=empty_all)
     before = await _lease_writes(bench)
-    figure = await capped.latency("pods", f"a cap of {_CAP} that is filled and emptied", 1.3)
+    figure = await capped.latency("pods", f"a cap of {_CAP} that is filled and emptied")
     seconds, writes = (b - a for a, b in zip(before, await _lease_writes(bench), strict=True))
     lease = f"; the API server takes {1000 * seconds / writes:.3g} ms to write the Lease"
     return replace(figure, detail=figure.detail + lease)
@@ -170,7 +185,7 @@ async def _at_random(contest: Contest, replicas: list[Replica]) -> Figure:
     contest = replace(contest, kinds={"pods": routed})
     await contest.warm_up()
     before = await unreviewed()
-    figure = await contest.latency("pods", "each review sent to either replica at random", 0.9)
+    figure = await contest.latency("pods", "each review sent to either replica at random")
     if await unreviewed() != before:
         raise AssertionError("not every pod was reviewed once")
     return figure

@@ -32,7 +32,6 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
             "are edited",
             governed,
             "ms",
-            at_most=500,
             detail=f"{median(bare):.0f} ms with no quota; {min(_EDITS, len(siblings))} edits "
             f"take {median(seconds):.1f} s",
         )

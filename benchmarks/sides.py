@@ -6,12 +6,12 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks import allower
-from benchmarks.report import Figure, interval, span
+from benchmarks.report import Figure
 from benchmarks.rig import RAISED, ROOMY, Rig, deployment, each, owned, wait_for
 from quotatree.cluster import resources
 
 NAMESPACES = 16
-_ALLOWED = {"allower": "true"}
+ALLOWED = {"allower": "true"}  # The label of the namespaces whose webhook allows at once.
 _STATEFUL_SETS = resources.Resource("apps/v1", "statefulsets")
 _KEEPER = "keeper"  # The name of a child of our tree, and of the StatefulSet in it.
 
@@ -24,20 +24,17 @@ class Sides(NamedTuple):
     bare: list[str]  # These have no quota at all.
     allowed: list[str]  # These have a webhook that allows at once.
 
-    def in_one_namespace(self, ours: str | None = None) -> "Sides":
-        return Sides([ours or self.ours[0]], self.native[:1], self.bare[:1], self.allowed[:1])
-
 
 async def set_up(bench: Rig) -> Sides:
     native, bare, allowed = (
         [f"{side}-{n}" for n in range(NAMESPACES)] for side in ("native", "bare", "allowed")
     )
     await each(bench.namespace, [*native, *bare])
-    await each(lambda name: bench.namespace(name, labels=_ALLOWED), allowed)
+    await each(lambda name: bench.namespace(name, labels=ALLOWED), allowed)
     await each(lambda name: bench.resource_quota(name, ROOMY), native)
     port, ca = await asyncio.to_thread(allower.start, bench.plane, "127.0.0.1")
     entry = allower.entry("all", {"url": f"https://127.0.0.1:{port}/"}, ca, ["pods", "secrets"])
-    entry["namespaceSelector"] = {"matchLabels": _ALLOWED}
+    entry["namespaceSelector"] = {"matchLabels": ALLOWED}
     config = {"metadata": {"name": "allower"}, "webhooks": [entry]}
     await bench.client.create(resources.WEBHOOKS.path(), config)
     ours = await bench.tree("tree", NAMESPACES, RAISED | {"eachChild": {"hard": ROOMY}})
@@ -69,24 +66,14 @@ def in_turn(turn: int) -> list[int]:
     return [(turn + step) % len(Sides._fields) for step in (0, 1, 3, 2)]
 
 
-def ratio(
-    measure: str,
-    scores: Sequence[Sequence[float]],
-    unit: str,
-    *,
-    at_most: float | None = None,
-    at_least: float | None = None,
-) -> Figure:
+def ratio(measure: str, scores: Sequence[Sequence[float]], unit: str) -> Figure:
     """`scores` has each round's score of each side."""
     ours, _, bare, allowed = zip(*([n / sides[1] for n in sides] for sides in scores), strict=True)
-    own, native = (f"{median(sides[side] for sides in scores):.3g}" for side in (0, 1))
-    to_floor = [mine / floor for mine, floor in zip(ours, allowed, strict=True)]
+    own, native, _, floor = (float(f"{median(side):.3g}") for side in zip(*scores, strict=True))
     return Figure(
         measure,
         ours,
-        at_most=at_most,
-        at_least=at_least,
-        detail=f"{float(own):g} {unit} against {float(native):g}; {median(to_floor):.2f} "
-        f"({span(*interval(to_floor))}) times the webhook that allows",
+        detail=f"{own:g} {unit}; native {native:g}; floor {floor:g}",
+        to_floor=[mine / floor for mine, floor in zip(ours, allowed, strict=True)],
         floors=(median(bare), median(allowed)),
     )

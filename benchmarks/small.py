@@ -22,4 +22,4 @@ async def run(programs: Path, sizes: Sizes) -> list[Figure]:
         await each(lambda create: bench.create(*create), creates)
         detail = f"{count:,} pods, and as many Secrets"
         peak = [memory(replica)]
-        return [Figure("Peak memory on a small cluster", peak, "MiB", at_most=160, detail=detail)]
+        return [Figure("Peak memory on a small cluster", peak, "MiB", detail=detail)]

@@ -63,7 +63,7 @@ async def _change_key(bench: Rig, port: int, bundle: str) -> None:
 
 async def _heap_and_transports(bench: Rig) -> list[float]:
     for _ in range(2):  # The second collection empties the pools that the first only marks.
-        await bench.client.request("GET", "/debug/pprof/heap", {"gc": "1"})
+        await bench.collect_garbage()
     text = (await bench.client.request("GET", "/metrics")).decode()
     wanted = ("go_gc_heap_live_bytes", "rest_client_transport_cache_entries")
     return [float(re.findall(rf"^{name} (\S+)", text, re.M)[0]) for name in wanted]

@@ -13,10 +13,12 @@ def test_an_interval_leaves_out_a_wild_round_and_narrows_with_more_rounds():
 
 def test_only_a_figure_with_several_rounds_has_an_interval():
     *_, several, one = table([Figure("Several", ROUNDS), Figure("One", [1.5])]).splitlines()
-    assert several.startswith("| Several | 1.30 | 1.10 to 1.50 | 0.88 to 2.26 |")
-    assert one.startswith("| One | 1.50 |  |  |")
+    assert several == "| Several | 1.30 (1.10 to 1.50) |  |  |"
+    assert one == "| One | 1.50 |  |  |"
 
 
 def test_our_side_is_set_against_the_floor_of_the_same_round():
     figure = ratio("Latency", [[3 * load, 4 * load, load, 2 * load] for load in (1, 2, 9)], "ms")
-    assert figure.detail == "6 ms against 8; 1.50 (1.50 to 1.50) times the webhook that allows"
+    assert table([figure]).splitlines()[-1] == (
+        "| Latency | 0.75 (0.75 to 0.75) | 1.50 (1.50 to 1.50) | 6 ms; native 8; floor 4 |"
+    )

@@ -1,28 +1,19 @@
-"""Earlier releases, taken from this repository's history and run on a control plane."""
+"""Earlier releases, installed and run on a control plane."""
 
-import subprocess
-import sys
 from unittest.mock import patch
 
+from benchmarks import releases
 from quotatree.core import names
 from quotatree.sandbox.release import NAMESPACE
-from tests.support.docs import ROOT
 
-# The first commit with a service, af4f8ea, has no command to start it. It stored the same formats.
-FIRST_RELEASE = "bde4b04"  # Version 0.1.0.
-LAST_RELEASE = "3f77f82"  # Version 0.2.0.
+FIRST_RELEASE, LAST_RELEASE = releases.COMMITS["0.1.0"], releases.COMMITS["0.2.0"]
 
 
 class OldRelease:
     def __init__(self, plane, commit, folder):
         """Its source and its chart are written into `folder`."""
         self._plane, self._folder = plane, folder
-        self._source = {"PYTHONPATH": str(folder / "app")}
-        archive = subprocess.check_output(["git", "archive", commit, "app", "charts"], cwd=ROOT)
-        subprocess.run(["tar", "--extract"], input=archive, cwd=folder, check=True)
-        where = [sys.executable, "-c", "import quotatree; print(quotatree.__file__)"]
-        found = subprocess.check_output(where, env=plane.env | self._source, text=True)
-        assert found.startswith(str(folder))
+        self._source = releases.check_out(commit, folder, plane)
 
     def install(self):
         chart, where = self._folder / "charts" / names.APP, ("--namespace", NAMESPACE)
