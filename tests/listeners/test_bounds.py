@@ -54,7 +54,7 @@ def dial(monkeypatch):
 
 def set_seconds(monkeypatch, seconds):
     for module in (connection, protocol):
-        monkeypatch.setattr(module, "HEADER_SECONDS", seconds)
+        monkeypatch.setattr(module, "REQUEST_SECONDS", seconds)
 
 
 def request(path, headers=""):
@@ -123,6 +123,20 @@ def test_time_runs_out_for_strangers_and_for_headers_but_not_for_an_answer(dial,
     assert is_answered(trusted)
     trusted.sendall(b"GET /")
     assert until_closed(trusted) == b""
+
+
+def test_time_runs_out_for_a_body(dial, monkeypatch):
+    trusted = dial()
+    assert is_answered(trusted, "key")
+    set_seconds(monkeypatch, 0.5)
+    trusted.sendall(request("busy", "content-length: 2\r\n"))
+    assert until_closed(trusted) == b""
+
+
+def test_an_answer_with_no_body_is_sent_too(dial):
+    caller = dial()
+    caller.sendall(b"HEAD /open HTTP/1.1\r\n\r\n")
+    assert caller.recv(4096).startswith(b"HTTP/1.1 405")
 
 
 def test_a_spare_from_where_the_key_was_shown_stays_as_long_as_an_idle_connection(

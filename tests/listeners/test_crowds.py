@@ -16,7 +16,7 @@ import uvloop
 from quotatree.cluster.connection import load_key_pair
 from quotatree.controllers.credentials import from_secret
 from quotatree.listeners.acceptor import MAX_STRANGERS
-from quotatree.listeners.protocol import HEADER_SECONDS
+from quotatree.listeners.protocol import REQUEST_SECONDS
 from quotatree.sandbox.proxy import Background
 from tests.support import manifests as m
 from tests.support.api import at_once, codes
@@ -108,7 +108,7 @@ def test_crowds_are_closed_in_seconds_while_reviews_and_probes_go_on(replica, ad
     for crowd in crowds:
         crowd.join()
         assert len(crowd.lives) == crowd.size
-        assert max(crowd.lives) < 3 * HEADER_SECONDS
+        assert max(crowd.lives) < 3 * REQUEST_SECONDS
     assert peak_memory(replica) - before < 2 * 80 * 2**20  # That is a crowd's worth for each port.
     log = replica.process.log.read_text()
     assert "cannot accept" not in log

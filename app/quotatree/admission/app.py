@@ -10,16 +10,15 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Protocol
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.telemetry import TelemetryConfig
 from prometheus_client import CollectorRegistry, Counter, Histogram
-from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from quotatree.admission import namespaces, quotas, resourcequotas, review, trail, usage
-from quotatree.admission.bodies import Bodies, UnreadError
+from quotatree.admission.bodies import MAX_BODY, Bodies, UnreadError
 from quotatree.admission.context import Context
 from quotatree.admission.forwarding import FORWARDED, NOT_THE_LEADER, Drift, Forwarder
 from quotatree.admission.hangups import unless_hung_up
@@ -62,6 +61,7 @@ ENDPOINTS = (*_VERDICTS, *_ADVICE)
 
 _BUCKETS = (5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.01, 0.05, 0.25, 1, 5)
 _CLOSE = {"connection": "close"}
+_FORWARDED = FORWARDED.encode()
 _JSON = "application/json"
 _HUNG_UP = 499  # Nobody reads this status.
 
@@ -77,9 +77,21 @@ class _NotDecidedHereError(Exception):
 
 
 class _PlainApp(FastAPI):
-    def build_middleware_stack(self) -> ASGIApp:
-        """Keep the one layer that answers 404 and 405. Plain routes need none of the others."""
-        return ExceptionMiddleware(self.router, self.exception_handlers)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Go straight to the router. Plain routes need none of the middleware."""
+        await self.router.app(scope, receive, send)
+
+
+class _Call:
+    """One request to an endpoint. FastAPI's `Request` offers much more, and costs more."""
+
+    __slots__ = ("endpoint", "headers", "path", "receive")
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self.path: str = scope["path"]
+        self.endpoint: str = scope["path_params"]["endpoint"]
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.receive = receive
 
 
 class Webhook:
@@ -118,25 +130,20 @@ class Webhook:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve a review as an ASGI endpoint, which the router calls with no wrapper."""
-        response = await self._validate(Request(scope, receive))
+        response = await self._validate(scope, receive)
         await response(scope, receive, send)
 
-    async def _validate(self, http: Request) -> Response:
-        endpoint, key = http.path_params["endpoint"], http.path_params.get("key", "")
+    async def _validate(self, scope: Scope, receive: Receive) -> Response:
+        call = _Call(scope, receive)
+        endpoint, key = call.endpoint, scope["path_params"].get("key", "")
         known = endpoint in self._endpoints or endpoint == "probe"
         if not known or (self._settings.path_key and not self._keys.accepts(key)):
             return Response("Not Found", 404, _CLOSE)
-        trust(http.scope)
+        trust(scope)
         bodies = self._advice_bodies if endpoint in _ADVICE else self._bodies
-
-        async def respond(body: bytearray) -> Response:
-            try:
-                return await self._respond(http, endpoint, body)
-            except review.PastLimitError as error:
-                return self._turn_away(endpoint, UnreadError(400, str(error), body))
-
+        size = int(call.headers.get(b"content-length", MAX_BODY))
         try:
-            return await bodies.read(http, respond)
+            return await bodies.read(receive, size, partial(self._respond, call))
         except UnreadError as error:
             return self._turn_away(endpoint, error)
         except review.MalformedError:
@@ -144,13 +151,13 @@ class Webhook:
         except ClientDisconnect:
             return Response(status_code=_HUNG_UP)
 
-    async def _respond(self, http: Request, endpoint: str, body: bytearray) -> Response:
-        started = time.perf_counter()
+    async def _respond(self, call: _Call, body: bytearray) -> Response:
+        endpoint, started = call.endpoint, time.perf_counter()
         request = review.read_request(body)
         if endpoint == "probe":
             remark = names.STOPPING if self._shell.view.stopping else ""
             return _response(refuse(names.PROBE_REPLY + remark), request.uid)
-        outcome = await self._decide(http, endpoint, request, body)
+        outcome = await self._decide(call, request, body)
         match outcome:
             case Answer():
                 self._decisions[endpoint, outcome.verdict].inc()
@@ -178,14 +185,12 @@ class Webhook:
         body = review.encode(answer, request.uid, trail.audit_annotations(entry))
         return Response(body, media_type=_JSON)
 
-    async def _decide(
-        self, http: Request, endpoint: str, request: review.Request, body: bytearray
-    ) -> Outcome:
-        shell = self._shell
+    async def _decide(self, call: _Call, request: review.Request, body: bytearray) -> Outcome:
+        shell, endpoint = self._shell, call.endpoint
 
         async def ask(question: Question) -> Answer:
-            forward = partial(self._forwarder.forward, http.scope["path"], body)
-            outcome = await shell.ask(question, forward, forwarded=FORWARDED in http.headers)
+            forward = partial(self._forwarder.forward, call.path, body)
+            outcome = await shell.ask(question, forward, forwarded=_FORWARDED in call.headers)
             if not isinstance(outcome, Answer):
                 raise _NotDecidedHereError(outcome)
             return outcome
@@ -196,12 +201,14 @@ class Webhook:
         )
         try:
             answer = self._endpoints[endpoint](context, request)
-            return await (unless_hung_up(http, answer) if endpoint in _ADVICE else answer)
+            return await (unless_hung_up(call.receive, answer) if endpoint in _ADVICE else answer)
         except _NotDecidedHereError as error:
             return error.outcome
         except ApiError as error:
             return Undecided(f"a read from the API server failed: {error}")
-        except (review.MalformedError, review.PastLimitError, ClientDisconnect):
+        except review.PastLimitError as error:
+            raise UnreadError(400, str(error), body) from error
+        except (review.MalformedError, ClientDisconnect):
             raise
         except Exception:
             shell.report_error(f"reviewing {endpoint}")

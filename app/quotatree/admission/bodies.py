@@ -1,13 +1,11 @@
-"""Reads request bodies within limits of size, memory and time."""
+"""Reads request bodies within limits of size and memory. The listener limits their time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from fastapi import Request
 from starlette.requests import ClientDisconnect
-
-from quotatree.core.names import REVIEW_SECONDS
+from starlette.types import Receive
 
 T = TypeVar("T")
 
@@ -33,19 +31,20 @@ class Bodies:
         self._in_memory = 0
         self._freed = asyncio.Event()
 
-    async def read(self, request: Request, use: Callable[[bytearray], Awaitable[T]]) -> T:
+    async def read(
+        self, receive: Receive, size: int, use: Callable[[bytearray], Awaitable[T]]
+    ) -> T:
         """Return what `use` makes of a request's body, which counts as in memory until then."""
-        size = int(request.headers.get("content-length", MAX_BODY))
         if size <= _SMALL:
-            return await use(await _read(request, size))
+            return await use(await _read(receive, size))
         if size > MAX_BODY:
-            raise _too_large(await _skip(request))
+            raise _too_large(await _skip(receive))
         if not await self._take_turn(size):
             raise UnreadError(
-                429, "too many large reviews at once; try again", await _skip(request)
+                429, "too many large reviews at once; try again", await _skip(receive)
             )
         try:
-            return await use(await _read(request, size))
+            return await use(await _read(receive, size))
         finally:
             self._in_memory -= size
             self._freed.set()
@@ -62,39 +61,31 @@ class Bodies:
         return True
 
 
-async def _read(request: Request, size: int) -> bytearray:
+async def _read(receive: Receive, size: int) -> bytearray:
     """All the room is taken at once, since a buffer that grows leaves its old copies behind."""
     body, filled, has_more = bytearray(size), 0, True
-    try:
-        async with asyncio.timeout(REVIEW_SECONDS):
-            while has_more:
-                chunk, has_more = await _next_chunk(request)
-                body[filled : filled + len(chunk)] = chunk
-                filled += len(chunk)
-                if filled > MAX_BODY:
-                    raise _too_large(body[:_HEAD])
-    except TimeoutError:
-        raise UnreadError(400, "the body did not come in time", body[:_HEAD]) from None
+    while has_more:
+        chunk, has_more = await _next_chunk(receive)
+        body[filled : filled + len(chunk)] = chunk
+        filled += len(chunk)
+        if filled > MAX_BODY:
+            raise _too_large(body[:_HEAD])
     del body[filled:]
     return body
 
 
-async def _skip(request: Request) -> bytes:
+async def _skip(receive: Receive) -> bytes:
     """Return a body's head and drop the rest, so that the caller gets as far as our answer."""
     head, has_more = b"", True
-    try:
-        async with asyncio.timeout(REVIEW_SECONDS):
-            while has_more:
-                chunk, has_more = await _next_chunk(request)
-                head += chunk[: _HEAD - len(head)]
-    except TimeoutError:
-        pass
+    while has_more:
+        chunk, has_more = await _next_chunk(receive)
+        head += chunk[: _HEAD - len(head)]
     return head
 
 
-async def _next_chunk(request: Request) -> tuple[bytes, bool]:
-    """Also return whether more will come. `request.stream()` would cost a review more."""
-    message = await request.receive()
+async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
+    """Also return whether more will come."""
+    message = await receive()
     if message["type"] == "http.disconnect":
         raise ClientDisconnect
     return message.get("body", b""), message.get("more_body", False)

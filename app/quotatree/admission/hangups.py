@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from fastapi import Request
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive
 
 T = TypeVar("T")
 
 
-async def unless_hung_up(http: Request, work: Awaitable[T]) -> T:
+async def unless_hung_up(receive: Receive, work: Awaitable[T]) -> T:
     """Raise ClientDisconnect if the connection closes first. The body must have been read."""
-    working, hangup = asyncio.ensure_future(work), asyncio.ensure_future(http.receive())
+    working, hangup = asyncio.ensure_future(work), asyncio.ensure_future(receive())
     try:
         await asyncio.wait([working, hangup], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from uvicorn import Config
 from uvicorn.server import ServerState
 
-from quotatree.listeners.protocol import HEADER_SECONDS, KEEP_ALIVE_SECONDS, HttpProtocol
+from quotatree.listeners.protocol import REQUEST_SECONDS, KEEP_ALIVE_SECONDS, HttpProtocol
 
 _ANSWER_SECONDS = 10.0  # Prometheus waits this long for an answer by default.
 _TRUST = "trust"
@@ -47,7 +47,7 @@ class Connection(HttpProtocol):
         super().__init__(config, state, {_TRUST: self._trust})
         self.host, self.accepted_at = host, time.monotonic()
         self._socket, self._owner = accepted, owner
-        self._deadline = self.loop.call_later(HEADER_SECONDS, self._end_stay)
+        self._deadline = self.loop.call_later(REQUEST_SECONDS, self._end_stay)
 
     @property
     def is_answering(self) -> bool:

@@ -1,4 +1,4 @@
-"""HTTP on one connection, with limits on a request's headers."""
+"""HTTP on one connection, with limits on a request's headers and on the time to send it."""
 
 import asyncio
 from typing import cast
@@ -8,7 +8,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from quotatree.core.names import REVIEW_SECONDS
 
 # A busy node can hold up either end for seconds, and the API server never repeats a broken call.
-HEADER_SECONDS = REVIEW_SECONDS
+REQUEST_SECONDS = REVIEW_SECONDS
 # The API server keeps a connection idle for 90 s and never retries, so it must be the one to close.
 KEEP_ALIVE_SECONDS = 120
 _MAX_HEADER_BYTES = 64 * 2**10
@@ -19,31 +19,23 @@ class _OneWrite:
     """Joins the head and body of one answer. Sent apart, they wake the caller twice."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._kept = transport, b""
-        self.is_closing = transport.is_closing
+        self._transport = transport
+        self._head: bytes | None = None
+        self.is_closing, self.close = transport.is_closing, transport.close
 
     def write(self, data: bytes) -> None:
-        if self._kept:
-            self._flush(data)
-        else:
-            self._kept = data
-            asyncio.get_running_loop().call_soon(self._flush)
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self, more: bytes = b"") -> None:
-        data, self._kept = self._kept + more, b""
-        if data and not self.is_closing():
-            self._transport.write(data)
+        if self._head is None:
+            self._head = data
+        elif not self.is_closing():
+            self._transport.write(self._head + data)
+            self._head = b""
 
 
 class HttpProtocol(HttpToolsProtocol):
-    """uvicorn would wait for headers and buffer them without end, before any key is checked."""
+    """uvicorn would wait for a request and buffer its headers without end, before any key is checked."""
 
-    _header_bytes: int | None = 0  # None while a body is being read.
-    _header_timer: asyncio.TimerHandle | None = None
+    _header_bytes: int | None = 0  # It is 0 between requests, and None while a body is being read.
+    _request_timer: asyncio.TimerHandle | None = None
 
     @property
     def is_unused(self) -> bool:
@@ -53,12 +45,12 @@ class HttpProtocol(HttpToolsProtocol):
         if self._header_bytes is not None:
             self._header_bytes += len(data)
         super().data_received(data)
-        if not self._header_bytes:
+        if self._header_bytes == 0:
             return
-        if self._header_bytes > _MAX_HEADER_BYTES or len(self.headers or ()) > _MAX_HEADERS:
+        if (self._header_bytes or 0) > _MAX_HEADER_BYTES or len(self.headers or ()) > _MAX_HEADERS:
             self.transport.abort()
-        elif self._header_timer is None:
-            self._header_timer = self.loop.call_later(HEADER_SECONDS, self.transport.abort)
+        elif self._request_timer is None:
+            self._request_timer = self.loop.call_later(REQUEST_SECONDS, self.transport.abort)
 
     def on_headers_complete(self) -> None:
         # uvicorn answers an error here with a 400, and parses no more.
@@ -67,23 +59,25 @@ class HttpProtocol(HttpToolsProtocol):
         if self.pipeline:
             raise ValueError("too many requests were sent ahead of their answers")
         self._header_bytes = None
-        self._stop_header_timer()
         super().on_headers_complete()
-        self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
+        # No body follows the head of an answer to HEAD, or of a 100 Continue.
+        if self.scope["method"] != "HEAD" and not self.expect_100_continue:
+            self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
 
     def on_message_complete(self) -> None:
         self._header_bytes = 0
+        self._stop_request_timer()
         super().on_message_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         # A timer or a cycle of references would keep the connection's TLS buffers in memory.
-        self._stop_header_timer()
+        self._stop_request_timer()
         self._unset_keepalive_if_required()
         self.pipeline.clear()
         self.scope = self.cycle = None  # type: ignore[assignment]
 
-    def _stop_header_timer(self) -> None:
-        if self._header_timer:
-            self._header_timer.cancel()
-            self._header_timer = None
+    def _stop_request_timer(self) -> None:
+        if self._request_timer:
+            self._request_timer.cancel()
+            self._request_timer = None
