@@ -16,13 +16,25 @@ class Stalls:
         return max(self._longest.values(), default=0.0)
 
     async def run(self) -> None:
-        while True:
-            started = time.monotonic()
-            await asyncio.sleep(_TICK_SECONDS)
+        """A tick is a plain callback, which costs less than waking a task."""
+        loop = asyncio.get_running_loop()
+
+        def tick(started: float) -> None:
+            nonlocal timer
             now = time.monotonic()
-            second = int(now)
-            if second not in self._longest:
-                recent = self._longest.items()
-                self._longest = {at: stall for at, stall in recent if at > second - _WINDOW_SECONDS}
-            # With the tick itself, since a stall may begin as soon as the sleep does.
-            self._longest[second] = max(self._longest.get(second, 0), now - started)
+            # With the tick itself, since a stall may begin as soon as the wait for it does.
+            self._note(int(now), now - started)
+            timer = loop.call_later(_TICK_SECONDS, tick, now)
+
+        timer = loop.call_later(_TICK_SECONDS, tick, time.monotonic())
+        try:
+            await loop.create_future()
+        finally:
+            timer.cancel()
+
+    def _note(self, second: int, seconds: float) -> None:
+        if second not in self._longest:
+            recent = self._longest.items()
+            self._longest = {at: stall for at, stall in recent if at > second - _WINDOW_SECONDS}
+        if seconds > self._longest.get(second, 0):
+            self._longest[second] = seconds
