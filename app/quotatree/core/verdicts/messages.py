@@ -8,7 +8,7 @@ from quotatree.core.ledger.holds import HOLD_SECONDS, Ref
 from quotatree.core.ledger.view import LedgerView
 from quotatree.core.quotas.quota import Quota, QuotaId
 from quotatree.core.text import first_few
-from quotatree.core.verdicts.verdict import Breach, Growth, Verdict, must_specify
+from quotatree.core.verdicts.verdict import Breach, Growth, Verdict, is_nearly_full, must_specify
 
 # A message names only this many, so that it stays short enough to read.
 _NAMED_QUOTAS, _NAMED_KEYS, _NAMED_ALLOCATIONS, _NAMED_WORKLOADS = 6, 10, 3, 3
@@ -101,7 +101,7 @@ def warnings(ref: Ref, verdict: Verdict) -> Iterator[str]:
         )
     for budget, growth in verdict.fitting:
         limit, total = growth.limit, growth.total
-        if total * 10 > limit.hard * 9 and not any(b.budget is budget for b in verdict.breaches):
+        if is_nearly_full(total, limit) and not any(b.budget is budget for b in verdict.breaches):
             yield (
                 f"{budget.quota.label} is at {total * 100 // limit.hard}% of {limit.written} "
                 f"({limit.brief(total)} of {limit.brief(limit.hard)})"

@@ -248,8 +248,13 @@ class Verdict:
         return self._headroom[key]
 
 
-def judge(ledger: LedgerView, write: Write, vacancy: Vacancy = NO_VACANCY) -> Verdict:
-    """Check a write against every budget over its namespace. This changes nothing."""
+def judge(
+    ledger: LedgerView, write: Write, vacancy: Vacancy = NO_VACANCY, *, skip_roomy: bool = False
+) -> Verdict:
+    """Check a write against every budget over its namespace. This changes nothing.
+
+    With `skip_roomy`, `fitting` leaves out the roomy budgets, which saves most of the work.
+    """
     verdict = Verdict(ledger.budgets_over(write.ref.namespace), vacancy)
     for budget, certain in verdict.over.items():
         quota = budget.quota
@@ -257,7 +262,7 @@ def judge(ledger: LedgerView, write: Write, vacancy: Vacancy = NO_VACANCY) -> Ve
             continue
         if must_specify(quota, write.unspecified):
             verdict.breaches.append(Breach(budget, certain, unspecified=write.unspecified))
-        else:
+        elif not (skip_roomy and _is_roomy(budget, write.new)):
             growths = growths_under(ledger, quota, write, budget.used, budget.held)
             verdict.weigh(ledger, budget, growths, certain=certain)
     for index, breach in enumerate(verdict.breaches):
@@ -265,6 +270,29 @@ def judge(ledger: LedgerView, write: Write, vacancy: Vacancy = NO_VACANCY) -> Ve
             hint = pools.way_out(pools.wishes_in(write.new.traits.facts), pool)
             verdict.breaches[index] = breach._replace(hint=hint)
     return verdict
+
+
+def _is_roomy(budget: Budget, cost: Charge) -> bool:
+    """Whether a budget is too far from its limits to refuse a write, delay it or warn of it.
+
+    All kept room counts against the write. So do the holds and the write twice, since a sender
+    in doubt may take half of the room.
+    """
+    amounts = cost.amounts
+    for limit in budget.quota.limits_on(amounts):
+        key = limit.key
+        most = budget.used.get(key, 0) + 2 * (budget.held.get(key, 0) + amounts[key])
+        if budget.kept and (kept := budget.kept.get(key)):
+            most += max(kept.stored, kept.with_holds)
+        if budget.vacant or budget.unfilled:
+            most += max(budget.vacant.get(key, 0), budget.unfilled.get(key, 0))
+        if is_nearly_full(most, limit):
+            return False
+    return True
+
+
+def is_nearly_full(total: int, limit: Limit) -> bool:
+    return total * 10 > limit.hard * 9
 
 
 def growths_under(

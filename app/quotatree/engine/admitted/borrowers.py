@@ -37,9 +37,9 @@ class Borrowers:
 
     def before_holding(self, verdict: Verdict) -> None:
         """Settle what has been repaid, before a write makes its namespace's use grow again."""
-        for budget, growth in verdict.fitting:
-            if growth.limit.surge:
-                self._ledger.loans.settle(budget, growth.limit.key)
+        for budget in verdict.over:
+            for key in budget.quota.surge_keys:
+                self._ledger.loans.settle(budget, key)
 
     def lend(self, write: Write, replica_set: Workload, verdict: Verdict) -> None:
         """Make the loans of a write that has just been held."""

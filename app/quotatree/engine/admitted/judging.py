@@ -17,15 +17,15 @@ class Judge:
         self._ledger, self._workloads = state.ledger, state.workloads
         self._vacancies, self._borrowers, self._doubts = state.vacancies, borrowers, doubts
 
-    def verdict(self, write: Write, owner: Workload | None) -> Verdict:
+    def verdict(self, write: Write, owner: Workload | None, *, skip_roomy: bool = False) -> Verdict:
         """`owner` is given only for a pod that its own controller has sent. Nothing changes."""
         ledger, namespace = self._ledger, write.ref.namespace
         if owner is None:
-            return judge(ledger, write)
+            return judge(ledger, write, skip_roomy=skip_roomy)
         vacancy = self.vacancy_of(namespace, owner)
         if not vacancy.unfilled and (pods := self._pods_at_once(write, owner)) > 1:
             return whole_jobs.judge_together(ledger, write, pods, vacancy)
-        verdict = judge(ledger, write, vacancy)
+        verdict = judge(ledger, write, vacancy, skip_roomy=skip_roomy)
         if verdict.breaches and owner.kind == "ReplicaSet":
             self._borrowers.add_loans(verdict, write, owner)
         return verdict

@@ -23,7 +23,8 @@ class AdmittedView:
         return self._state.discounts.apply_to(usage.write, usage.generated)
 
     def judge(self, write: Write, owner: Workload | None) -> Verdict:
-        return self._term.judge.verdict(write, owner)
+        """No budget is known to be roomy while an earlier leader may have filled it unseen."""
+        return self._term.judge.verdict(write, owner, skip_roomy=not self.is_blind)
 
     def starts_whole(self, write: Write, owner: Workload) -> bool:
         return self._term.judge.starts_whole(write, owner)
