@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from uvicorn import Config
 from uvicorn.server import ServerState
 
-from quotatree.listeners.protocol import REQUEST_SECONDS, KEEP_ALIVE_SECONDS, HttpProtocol
+from quotatree.listeners.protocol import KEEP_ALIVE_SECONDS, REQUEST_SECONDS, HttpProtocol
 
 _ANSWER_SECONDS = 10.0  # Prometheus waits this long for an answer by default.
 _TRUST = "trust"

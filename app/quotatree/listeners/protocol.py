@@ -32,7 +32,7 @@ class _OneWrite:
 
 
 class HttpProtocol(HttpToolsProtocol):
-    """uvicorn would wait for a request and buffer its headers without end, before any key is checked."""
+    """uvicorn would wait for a request, and buffer its headers, without end."""
 
     _header_bytes: int | None = 0  # It is 0 between requests, and None while a body is being read.
     _request_timer: asyncio.TimerHandle | None = None

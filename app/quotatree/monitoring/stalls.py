@@ -18,6 +18,7 @@ class Stalls:
     async def run(self) -> None:
         """A tick is a plain callback, which costs less than waking a task."""
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def tick(started: float) -> None:
             nonlocal timer
