@@ -287,7 +287,8 @@ class Checker:
                     fresh = 1000 * cap.total(etcd.all(cap.kind), namespaces)
                     require(totals == (fresh, 0), "a total is wrong", str(cap), totals, fresh)
                     kept = 1000 * cap.kept(etcd.all(cap.kind), namespaces)
-                    found = limit.hard, *budget.kept_of(limit.key)[:2]
+                    keeps = budget.kept_of(limit.key)
+                    found = limit.hard, keeps.stored, keeps.with_holds
                     require(found == (1000 * cap.hard, kept, kept), "room is wrong", str(cap))
             self._require_shortfalls_told(replica)
 

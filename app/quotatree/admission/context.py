@@ -1,14 +1,15 @@
 """What every endpoint works with."""
 
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+
+import msgspec
 
 from quotatree.cluster.discovery import Discovery
 from quotatree.engine.runtime.questions import Answer, Question
 from quotatree.engine.view import View
 
 
-class Context(NamedTuple):
+class Context(msgspec.Struct, frozen=True):
     # Puts this review to the engine. It returns only if this replica decided, and so leads.
     ask: Callable[[Question], Awaitable[Answer]]
     view: View

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from quotatree.admission import quotas, workloads
 from quotatree.admission.context import Context

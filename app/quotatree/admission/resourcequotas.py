@@ -1,9 +1,9 @@
 """`/validate/resourcequotas`: what a project hands out."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from quotatree.admission import usage
 from quotatree.admission.context import Context

@@ -1,8 +1,7 @@
 """`/validate/usage`: creates and growing updates of limited kinds."""
 
-from dataclasses import replace
-
 import msgspec
+from msgspec.structs import replace
 
 from quotatree.admission.context import Context
 from quotatree.admission.review import MalformedError, PastLimitError, Request, reading

@@ -7,7 +7,9 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from quotatree.cluster import lease, requests, workloads
 from quotatree.cluster.client import Client
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 Forwarding = Callable[[str], Awaitable[Relayed | None]]  # Sends one review to an address.
 
 
-class _OpenReview(NamedTuple):
+class _OpenReview(msgspec.Struct, frozen=True):
     outcome: asyncio.Future[Outcome]
     forward: Forwarding
 

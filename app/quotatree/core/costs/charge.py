@@ -1,16 +1,16 @@
 """What one object costs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from weakref import WeakValueDictionary
+
+import msgspec
 
 from quotatree.core.costs.scopes import Traits
 
 Amounts = dict[str, int]
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
-class Charge:
+class Charge(msgspec.Struct, frozen=True, eq=False, weakref=True):
     """Thousandths by canonical key. Make one with `charge`, so that equal means identical."""
 
     amounts: Mapping[str, int]

@@ -38,7 +38,7 @@ def _price(spec: Json, status: Json, rules: Rules) -> Charge:
         amounts["pods"] = ONE
         prefixes = ("hugepages-", IMPLICIT_PREFIX) if rules.pods_name_classes else ("hugepages-",)
         for name, amount in pod_total(spec, status, "requests", rules).items():
-            if keys.is_extended(name) or name in keys.COMPUTE or name.startswith(prefixes):
+            if name in keys.COMPUTE or keys.is_extended(name) or name.startswith(prefixes):
                 amounts[f"requests.{name}"] = amount
         for name, amount in pod_total(spec, status, "limits", rules).items():
             if name in keys.COMPUTE:
@@ -66,13 +66,12 @@ def unspecified(pod: Json) -> dict[str, list[str]]:
     missing: dict[str, list[str]] = {}
     if spec.get("resources") and (pod_level(spec, "requests") or pod_level(spec, "limits")):
         return missing
-    listed = containers(spec)
-    for side in _SIDES:
-        amounts = [stated(container, side) for container in listed]
-        for name in _MUST_SPECIFY:
-            pairs = zip(listed, amounts, strict=True)
-            if silent := [each.get("name", "") for each, known in pairs if name not in known]:
-                missing[f"{side}.{name}"] = silent
+    for container in containers(spec):
+        for side in _SIDES:
+            amounts = stated(container, side)
+            for name in _MUST_SPECIFY:
+                if name not in amounts:
+                    missing.setdefault(f"{side}.{name}", []).append(container.get("name", ""))
     return missing
 
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+
+import msgspec
 
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.ledger.vacancies import Vacancy
@@ -15,7 +16,7 @@ class BrokenTotalError(Exception):
     """A running total cannot be right. The fault is ours, and the ledger must be recounted."""
 
 
-class Kept(NamedTuple):
+class Kept(msgspec.Struct, frozen=True):
     """An amount of guaranteed room that is not in use, by three ways to count use."""
 
     stored: int = 0  # Only stored objects and vacancies use room.
@@ -23,11 +24,16 @@ class Kept(NamedTuple):
     promised: int = 0  # Nothing uses room.
 
     def plus(self, other: "Kept", sign: int = 1) -> "Kept":
-        stored, with_holds, promised = other
         return Kept(
-            self.stored + sign * stored,
-            self.with_holds + sign * with_holds,
-            self.promised + sign * promised,
+            self.stored + sign * other.stored,
+            self.with_holds + sign * other.with_holds,
+            self.promised + sign * other.promised,
+        )
+
+    def or_more(self, stored: int, with_holds: int, promised: int) -> "Kept":
+        """Return the larger of two amounts, by each way to count."""
+        return Kept(
+            max(self.stored, stored), max(self.with_holds, with_holds), max(self.promised, promised)
         )
 
 
@@ -72,7 +78,7 @@ class Budget:
         return self.used.get(key, 0) + self.vacant.get(key, 0)
 
     def taken_with_holds(self, key: str) -> int:
-        return self.total(key) + self.unfilled.get(key, 0)
+        return self.used.get(key, 0) + self.held.get(key, 0) + self.unfilled.get(key, 0)
 
     @property
     def totals(self) -> Amounts:
@@ -148,8 +154,9 @@ class Guarantee:
         node: Guarantee | None = self
         while node:
             usable, budget, key = node.usable, node.budget, node.key
-            own = usable - budget.taken(key), usable - budget.taken_with_holds(key), node.amount
-            unused = Kept(*map(max, own, node.inner))
+            unused = node.inner.or_more(
+                usable - budget.taken(key), usable - budget.taken_with_holds(key), node.amount
+            )
             if unused == node.unused:
                 return
             node.keep(unused)
@@ -159,8 +166,8 @@ class Guarantee:
         change, self.unused = unused.plus(self.unused, -1), unused
         for budget in self.keepers:
             kept = budget.kept = budget.kept or {}
-            kept[self.key] = kept.get(self.key, NONE_KEPT).plus(change)
-            if kept[self.key] == NONE_KEPT:
+            kept[self.key] = total = kept.get(self.key, NONE_KEPT).plus(change)
+            if total == NONE_KEPT:
                 del kept[self.key]
         if self.above:
             self.above.inner = self.above.inner.plus(change)

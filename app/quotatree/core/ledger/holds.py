@@ -1,7 +1,8 @@
 """Holds: writes that were admitted and that no watch has shown yet."""
 
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from quotatree.core.costs.charge import Amounts, Charge, charge, raise_to
 from quotatree.core.costs.scopes import Traits
@@ -22,8 +23,7 @@ class Ref(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Hold(Generic[T]):
+class Hold(msgspec.Struct, Generic[T], frozen=True):
     value: T
     uid: str
     after: int  # The version that an update replaces, or 0 for a create.

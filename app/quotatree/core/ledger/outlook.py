@@ -140,7 +140,7 @@ class Outlook:
         if promise is None:
             return below
         left = promise.amount - promise.used
-        return Kept(*map(max, (left, left, promise.amount), below))
+        return below.or_more(left, left, promise.amount)
 
     def _stored_below(self, place: Place) -> Kept:
         name, slot = place

@@ -1,7 +1,7 @@
 """A quota of any kind, and its limits."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from quotatree.core.costs.scopes import Scope, Traits
 from quotatree.core.quotas.raises import Raise
 
 _SHORT = 8  # A limit that its unit would round is given exactly, if that takes no more characters.
+_FEW_KEYS = 16  # Nearly every object costs no more keys than this.
 MAX_KEYS = 1000  # Each write of a quota's status holds all its keys.
 MAX_KEYS_IN_A_TREE = 200_000  # These take about 65 MiB.
 
@@ -156,11 +157,11 @@ class Quota:
             found.setdefault(limit.key, []).append(limit)
         return found
 
-    def keys_among(self, amounts: Mapping[str, object]) -> list[str]:
-        """Return the keys that both have. The work depends on the one with fewer."""
-        if len(self.keys) < len(amounts):
-            return [key for key in self.keys if key in amounts]
-        return [key for key in amounts if key in self.keys]
+    def keys_among(self, amounts: Mapping[str, object]) -> Collection[str]:
+        """Return the keys that both have. The work does not grow with the one that has more."""
+        if len(amounts) <= _FEW_KEYS or len(amounts) <= len(self.keys):
+            return self.keys.intersection(amounts)
+        return [key for key in self.keys if key in amounts]
 
     def limits_on(self, amounts: Mapping[str, object]) -> list[Limit]:
         """Return the limits on these keys, in their order. It too depends on the one with fewer."""

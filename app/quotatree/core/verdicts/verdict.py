@@ -4,6 +4,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from quotatree.core.costs import keys, pools
 from quotatree.core.costs.charge import Amounts, Charge
 from quotatree.core.ledger.account import largest
@@ -20,8 +22,7 @@ from quotatree.core.text import first_few
 _NAMED_CONTAINERS = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(msgspec.Struct, frozen=True):
     """A create, or an update from `old`, that awaits a verdict."""
 
     ref: Ref
@@ -30,7 +31,7 @@ class Write:
     old: Charge | None = None
     after: int = 0
     owner: str = ""
-    unspecified: Mapping[str, list[str]] = field(default_factory=dict)
+    unspecified: Mapping[str, list[str]] = {}
 
     def grows(self) -> bool:
         old = self.old

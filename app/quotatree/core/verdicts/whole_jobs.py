@@ -1,6 +1,6 @@
 """Whole Jobs: under `wholeJobs`, a Job gets a pod only if all that it runs at once will fit."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from quotatree.core.costs.charge import Charge, add, charge
 from quotatree.core.ledger.vacancies import Vacancy

@@ -35,10 +35,10 @@ class Borrowers:
             return borrower
         return None
 
-    def before_holding(self, verdict: Verdict) -> None:
+    def before_holding(self, write: Write) -> None:
         """Settle what has been repaid, before a write makes its namespace's use grow again."""
-        for budget in verdict.over:
-            for key in budget.quota.surge_keys:
+        for budget in self._ledger.budgets_over(write.ref.namespace):
+            for key in budget.quota.surge_keys.intersection(write.new.amounts):
                 self._ledger.loans.settle(budget, key)
 
     def lend(self, write: Write, replica_set: Workload, verdict: Verdict) -> None:

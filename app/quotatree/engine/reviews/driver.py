@@ -4,8 +4,10 @@ So the run in which every step passes has no wait in it, and the check and the h
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from quotatree.core.ledger.holds import Hold, Ref
 from quotatree.core.verdicts import messages

@@ -1,7 +1,9 @@
 """Creating and moving a namespace: the guard on who may enter or leave a budget."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from quotatree.core import names
 from quotatree.core.costs import keys

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+import msgspec
+
 from quotatree.core.ledger.holds import Ref
 from quotatree.core.quotas.quota import Quota
 from quotatree.core.verdicts.verdict import Breach
@@ -33,7 +35,7 @@ _CONTROLLERS_PATIENCE_SECONDS = 0.1
 LANDING_SECONDS = 1.0
 
 
-class Parts(NamedTuple):
+class Parts(msgspec.Struct, frozen=True):
     """What needs and admissions work with. No step gets these."""
 
     tasks: Tasks

@@ -160,7 +160,7 @@ def admit(review: UsageReview, parts: Parts) -> driver.Admission:
     hold = write.hold(parts.tasks.now)
     # A review can come twice, through a standby. The first has made the loans.
     lends = verdict.loans and not any(map(hold.repeats, review.ledger.holds_on(write.ref)))
-    term.borrowers.before_holding(verdict)
+    term.borrowers.before_holding(write)
     held = driver.hold(review, parts, write.ref, hold)
     if held:
         term.mirrors.note_admitted(write)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from quotatree.core.ledger.holds import Ref
 from quotatree.core.quotas.quota import Quota, QuotaId
 from quotatree.core.quotas.raises import Raise
@@ -25,7 +27,7 @@ class Cancel(NamedTuple):
     call: int
 
 
-class Answered(NamedTuple):
+class Answered(msgspec.Struct, frozen=True):
     review: int
     outcome: Outcome
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 from quotatree.engine.runtime.objects import Snapshot, Stored
 from quotatree.engine.runtime.questions import Question
 
@@ -11,7 +13,7 @@ class Tick(NamedTuple):
     """The time that `WakeAt` asked for has come."""
 
 
-class Asked(NamedTuple):
+class Asked(msgspec.Struct, frozen=True):
     review: int
     question: Question
     forwarded: bool = False
@@ -35,7 +37,7 @@ class Page(NamedTuple):
     snapshot: Snapshot
 
 
-class Seen(NamedTuple):
+class Seen(msgspec.Struct, frozen=True):
     """Events of a watch, in order. A bookmark is a new cursor with no objects."""
 
     call: int

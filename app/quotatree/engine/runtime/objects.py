@@ -55,7 +55,7 @@ class Snapshot(NamedTuple):
     items: Sequence[Stored[Any]]
 
 
-class Priced(NamedTuple):
+class Priced(msgspec.Struct, frozen=True):
     charge: Charge
     ends_at: float | None = None  # The Unix time at which a deleted pod stops counting as running.
     named_claim: str | None = None  # The generated claim that a pod's status names.

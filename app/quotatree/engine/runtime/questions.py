@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
+
 from quotatree.core import Json, names
 from quotatree.core.costs import keys
 from quotatree.core.costs.devices import Generated
@@ -63,8 +65,7 @@ class Caller(NamedTuple):
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(msgspec.Struct, frozen=True):
     """May this object be created, or grow?"""
 
     caller: Caller
@@ -131,8 +132,7 @@ class Grounds(NamedTuple):
     amounts: Sequence[Json] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(msgspec.Struct, frozen=True):
     warnings: Sequence[str] = ()
     status: Json | None = None  # Kubernetes' Status, unless the request is allowed.
     grounds: Sequence[Grounds] = ()

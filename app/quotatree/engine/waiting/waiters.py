@@ -3,8 +3,10 @@
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
+
+from msgspec.structs import replace
 
 from quotatree.core.costs.charge import charge
 from quotatree.core.quotas.quota import Quota, QuotaId

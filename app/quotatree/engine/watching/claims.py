@@ -1,7 +1,8 @@
 """ResourceClaims that the scheduler generated for a pod, whose devices the pod already pays for."""
 
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from quotatree.core.costs import keys, pods
 from quotatree.core.costs.charge import Charge

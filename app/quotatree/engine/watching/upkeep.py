@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from quotatree.core.costs.charge import Amounts, add
-from quotatree.core.ledger.budget import BrokenTotalError, Budget
+from quotatree.core.ledger.budget import BrokenTotalError, Budget, Kept
 from quotatree.core.ledger.guarantees import kept_under, on_a_cycle, promises_of
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas.quota import Quota
@@ -91,8 +91,8 @@ def keeps_what_it_should(ledger: Ledger) -> bool:
         for use in uses
     ]
 
-    def counted(quota: Quota, key: str) -> tuple[int, ...]:
-        return tuple(count.get((quota.id.namespace, (quota.selection, key)), 0) for count in counts)
+    def counted(quota: Quota, key: str) -> Kept:
+        return Kept(*(each.get((quota.id.namespace, (quota.selection, key)), 0) for each in counts))
 
     return all(
         budget.kept_of(key) == counted(budget.quota, key)
