@@ -67,7 +67,7 @@ class Cluster:
         world.leader.coverage.registered = Registered(self.view.limited)
         self.discovery = SimpleNamespace(countable={keys.PODS: None}, refresh=allow)
         self.shell = SimpleNamespace(
-            view=self.view, subscribe=id, discovery=self.discovery, errors=0
+            view=self.view, subscribe=lambda *_: None, discovery=self.discovery, errors=0
         )
         self.status = Status(self, self.shell, names.DEFAULT_PROJECT_LABEL)
 

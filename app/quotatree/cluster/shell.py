@@ -4,10 +4,11 @@ import asyncio
 import itertools
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -23,6 +24,8 @@ from quotatree.engine.runtime.objects import Snapshot, Stored
 from quotatree.engine.runtime.questions import Outcome, Question
 
 log = logging.getLogger(__name__)
+
+N = TypeVar("N", bound=effects.News)
 
 Forwarding = Callable[[str], Awaitable[Relayed | None]]  # Sends one review to an address.
 
@@ -52,7 +55,7 @@ class Shell:
         self.starting = True  # No review can come until the service ends this.
         self._loop = asyncio.get_running_loop()
         self._died: asyncio.Future[None] = self._loop.create_future()
-        self._subscribers: list[Callable[[effects.News], None]] = []
+        self._subscribers: defaultdict[type, list[Callable[[Any], None]]] = defaultdict(list)
         self._shifted = asyncio.Event()
         self._reviews: dict[int, _OpenReview] = {}
         self._serial = itertools.count()
@@ -91,9 +94,9 @@ class Shell:
             if self._reviews.pop(number, None):
                 self.send(events.Abandoned(number))
 
-    def subscribe(self, hear: Callable[[effects.News], None]) -> None:
+    def subscribe(self, kind: type[N], hear: Callable[[N], None]) -> None:
         """`hear` must only take note, and send no event."""
-        self._subscribers.append(hear)
+        self._subscribers[kind].append(hear)
 
     async def next_shift(self, seconds: float | None = None) -> None:
         """Wait until the engine's circumstances change, or for this long at most."""
@@ -121,13 +124,8 @@ class Shell:
                 review = self._reviews.pop(effect.review)
                 if not review.outcome.cancelled():
                     review.outcome.set_result(effect.outcome)
-            case (
-                effects.Changed()
-                | effects.Breached()
-                | effects.RaisesEdited()
-                | effects.Succeeded()
-            ):
-                for hear in self._subscribers:
+            case _ if isinstance(effect, effects.News):
+                for hear in self._subscribers[type(effect)]:
                     hear(effect)
                 if isinstance(effect, effects.Changed) and effect.circumstances:
                     self.shift()

@@ -22,7 +22,7 @@ from quotatree.core.copies import MOST_BYTES, MOST_COPIES, Source
 from quotatree.core.costs.keys import LIMIT_RANGES
 from quotatree.core.ledger.holds import Ref
 from quotatree.core.ledger.placement import Placement
-from quotatree.engine.runtime.effects import Changed, News
+from quotatree.engine.runtime.effects import Changed
 from quotatree.engine.runtime.objects import LimitRange, Stored
 
 log = logging.getLogger(__name__)
@@ -51,17 +51,15 @@ class _Repair:
 _Item = _Survey | _Repair
 
 
-class Copies(Reconciler[_Item]):
+class Copies(Reconciler[_Item, Changed]):
     writes_a_second = 50  # As many as kube-scheduler allows itself.
 
     def __init__(self, client: Client, shell: Shell, events: Events) -> None:
-        super().__init__(shell)
+        super().__init__(shell, Changed)
         self._client, self._events = client, events
         self._placed: dict[str, Placement] = {}  # Where each namespace was when we last heard.
 
-    def changed_by(self, news: News) -> Iterable[_Item]:
-        if not isinstance(news, Changed):
-            return
+    def changed_by(self, news: Changed) -> Iterable[_Item]:
         for name in news.labels:
             before, now = self._placed.pop(name, None), self.ledger.tree.placed.get(name)
             if now:

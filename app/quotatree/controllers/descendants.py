@@ -11,7 +11,7 @@ from quotatree.controllers.ownership import owned_metadata, owner_uid
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, guard_rails, names
 from quotatree.core.guard_rails import GuardRails
-from quotatree.engine.runtime.effects import Changed, News
+from quotatree.engine.runtime.effects import Changed
 from quotatree.engine.runtime.objects import Binding, Subject
 from quotatree.engine.view import Leads
 
@@ -20,14 +20,14 @@ log = logging.getLogger(__name__)
 _Inheritance = tuple[frozenset[Subject], GuardRails | None]  # What a namespace gives its children.
 
 
-class Descendants(Reconciler[str]):
+class Descendants(Reconciler[str, Changed]):
     def __init__(self, client: Client, shell: Shell, leads: Leads, creators: Creators) -> None:
-        super().__init__(shell)
+        super().__init__(shell, Changed)
         self._client, self._leads, self._creators = client, leads, creators
         self._passed_down: dict[str, _Inheritance] = {}
 
-    def changed_by(self, news: News) -> Iterable[str]:
-        return news.labels if isinstance(news, Changed) else ()
+    def changed_by(self, news: Changed) -> Iterable[str]:
+        return news.labels
 
     def everything(self) -> Iterable[str]:
         return [*self.view.marks, *self._passed_down]

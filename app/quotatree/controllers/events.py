@@ -17,7 +17,7 @@ from quotatree.core.costs.keys import LIMIT_RANGES
 from quotatree.core.ledger.holds import Ref
 from quotatree.core.quotas.quota import QuotaId
 from quotatree.core.quotas.validation import quoted
-from quotatree.engine.runtime.effects import Breached, News
+from quotatree.engine.runtime.effects import Breached
 
 _MAX_MESSAGE = 1024  # The API server's limit.
 _LIFE_SECONDS = 3600.0  # The API server keeps an Event this long by default.
@@ -55,12 +55,12 @@ class _Tally:
     event: str | None = None
 
 
-class Events(Reconciler[Series]):
+class Events(Reconciler[Series, Breached]):
     spacing = 5.0  # A controller that retries in a loop costs one write in this time.
     writes_a_second = 40
 
     def __init__(self, client: Client, shell: Shell) -> None:
-        super().__init__(shell)
+        super().__init__(shell, Breached)
         self._client = client
         self._tallies: OrderedDict[Series, _Tally] = OrderedDict()  # The latest comes last.
         self._series_in: Counter[str] = Counter()  # By namespace.
@@ -75,9 +75,8 @@ class Events(Reconciler[Series]):
         if subject := self._subject(about):
             self._record(Series(about.namespace, subject, reason, message, "Normal"), message)
 
-    def changed_by(self, news: News) -> Iterable[Series]:
-        if isinstance(news, Breached):
-            self._record_refusal(news)
+    def changed_by(self, news: Breached) -> Iterable[Series]:
+        self._record_refusal(news)
         return ()
 
     def _record_refusal(self, refusal: Breached) -> None:

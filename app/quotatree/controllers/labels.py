@@ -8,16 +8,16 @@ from quotatree.cluster.shell import Shell
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import names
 from quotatree.core.verdicts import moves
-from quotatree.engine.runtime.effects import Changed, News
+from quotatree.engine.runtime.effects import Changed
 
 
-class Labels(Reconciler[str]):
+class Labels(Reconciler[str, Changed]):
     def __init__(self, client: Client, shell: Shell) -> None:
-        super().__init__(shell)
+        super().__init__(shell, Changed)
         self._client = client
 
-    def changed_by(self, news: News) -> Iterable[str]:
-        return news.labels if isinstance(news, Changed) else ()
+    def changed_by(self, news: Changed) -> Iterable[str]:
+        return news.labels
 
     def everything(self) -> Iterable[str]:
         return self.view.marks

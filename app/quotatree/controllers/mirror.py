@@ -22,7 +22,7 @@ from quotatree.core.costs.scopes import scope_of
 from quotatree.core.derived import is_derived
 from quotatree.core.quotas.mirror import is_tighter, mirrored_limits
 from quotatree.core.verdicts.native import NativeQuota, read_native
-from quotatree.engine.runtime.effects import Changed, News
+from quotatree.engine.runtime.effects import Changed
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class _AlteredError(ApiError):
         super().__init__(0, f"a policy changes the limits of the ResourceQuota {names.MIRROR}")
 
 
-class Mirror(Reconciler[str]):
+class Mirror(Reconciler[str, Changed]):
     def __init__(
         self,
         client: Client,
@@ -50,11 +50,11 @@ class Mirror(Reconciler[str]):
         enabled: bool,
     ) -> None:
         """`report` is told what is wrong with a namespace's mirror, or that nothing is."""
-        super().__init__(shell)
+        super().__init__(shell, Changed)
         self._client, self._report, self._enabled = client, report, enabled
 
-    def changed_by(self, news: News) -> Iterable[str]:
-        return news.mirrors if isinstance(news, Changed) else ()
+    def changed_by(self, news: Changed) -> Iterable[str]:
+        return news.mirrors
 
     def everything(self) -> Iterable[str]:
         holders = (quota.namespace for quota in self.ledger.budgets if quota.namespace)

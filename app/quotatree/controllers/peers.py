@@ -15,7 +15,7 @@ from quotatree.cluster.shapes import MANIFEST
 from quotatree.cluster.shell import Shell
 from quotatree.controllers.identity import Identity
 from quotatree.core import Json, names
-from quotatree.engine.runtime.effects import News, Succeeded
+from quotatree.engine.runtime.effects import Succeeded
 from quotatree.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -35,10 +35,10 @@ class Peers:
         self._silent: Counter[str] = Counter()  # By host, the dials in a row that got no answer.
         self._lost: set[str] = set()
         self._woken = asyncio.Event()
-        shell.subscribe(self._hear)
+        shell.subscribe(Succeeded, self._hear)
 
-    def _hear(self, news: News) -> None:
-        if isinstance(news, Succeeded) and news.address:
+    def _hear(self, news: Succeeded) -> None:
+        if news.address:
             self._lost.add(news.address.rpartition(":")[0].strip("[]"))
             self._woken.set()
 

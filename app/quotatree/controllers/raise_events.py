@@ -14,7 +14,7 @@ from quotatree.core.ledger.holds import HOLD_SECONDS, Ref
 from quotatree.core.quotas.quota import QuotaId
 from quotatree.core.quotas.raises import Raise, write_time
 from quotatree.core.quotas.validation import quoted
-from quotatree.engine.runtime.effects import Changed, News, RaisesEdited
+from quotatree.engine.runtime.effects import QuotasChanged, RaisesEdited
 
 _MOST_EDITS = 1000
 
@@ -24,19 +24,17 @@ class RaiseEvents:
         self._view, self._events = shell.view, events
         self._live: dict[QuotaId, tuple[Raise, ...]] = {}  # Every replica follows these.
         self._edits: deque[tuple[float, RaisesEdited]] = deque(maxlen=_MOST_EDITS)
-        shell.subscribe(self._hear)
+        shell.subscribe(RaisesEdited, lambda edit: self._edits.appendleft((time.monotonic(), edit)))
+        shell.subscribe(QuotasChanged, self._look_at)
 
-    def _hear(self, news: News) -> None:
-        if isinstance(news, RaisesEdited):
-            self._edits.appendleft((time.monotonic(), news))
-        elif isinstance(news, Changed):
-            for quota in news.quotas:
-                budget = self._view.ledger.budgets.get(quota)
-                before, now = self._live.pop(quota, ()), budget.quota.raises if budget else ()
-                if now:
-                    self._live[quota] = now
-                if now != before and self._view.in_term:
-                    self._tell(quota, before, now)
+    def _look_at(self, news: QuotasChanged) -> None:
+        for quota in news.quotas:
+            budget = self._view.ledger.budgets.get(quota)
+            before, now = self._live.pop(quota, ()), budget.quota.raises if budget else ()
+            if now:
+                self._live[quota] = now
+            if now != before and self._view.in_term:
+                self._tell(quota, before, now)
 
     def _tell(self, quota: QuotaId, before: tuple[Raise, ...], now: tuple[Raise, ...]) -> None:
         about, who = Ref(*quota), self._editor(quota, now)

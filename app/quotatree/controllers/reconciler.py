@@ -17,6 +17,7 @@ from quotatree.engine.runtime.effects import News
 log = logging.getLogger(__name__)
 
 K = TypeVar("K", bound=Hashable)
+N = TypeVar("N", bound=News)
 
 OVERTAKEN = (404, 409)  # A write gets these when the object changed after we read it.
 _WORKERS = 4
@@ -24,13 +25,14 @@ _FIRST_RETRY, _LAST_RETRY = 0.2, 10.0
 _FAIR_DEPTH = 6  # Turns are taken down to this level of a tree.
 
 
-class Reconciler(ABC, Generic[K]):
+class Reconciler(ABC, Generic[K, N]):
     """Brings changed items in line, while this replica leads. Failures are tried again later."""
 
     spacing = 0.1  # The least time between two writes for one item, so that changes coalesce.
     writes_a_second = math.inf  # The most for all items together, of those made in `paced_write`.
 
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, follows: type[N]) -> None:
+        """`follows` is the kind of news that `changed_by` is given."""
         self._shell = shell
         self.view, self.ledger = shell.view, shell.view.ledger
         self.coverage = shell.view.coverage
@@ -40,10 +42,10 @@ class Reconciler(ABC, Generic[K]):
         self._queue = FairQueue[K]()
         self._arrived, self._queued = asyncio.Event(), asyncio.Event()
         self._retry: dict[K, float] = {}
-        shell.subscribe(self._hear)
+        shell.subscribe(follows, self._hear)
 
     @abstractmethod
-    def changed_by(self, news: News) -> Iterable[K]: ...
+    def changed_by(self, news: N) -> Iterable[K]: ...
 
     @abstractmethod
     def everything(self) -> Iterable[K]: ...
@@ -95,7 +97,7 @@ class Reconciler(ABC, Generic[K]):
             for _ in range(_WORKERS):
                 group.create_task(self._work())
 
-    def _hear(self, news: News) -> None:
+    def _hear(self, news: N) -> None:
         if self.view.in_term:
             for item in self.changed_by(news):
                 self.mark(item)

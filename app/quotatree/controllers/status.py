@@ -17,7 +17,7 @@ from quotatree.core.ledger.budget import Budget
 from quotatree.core.quotas.quota import InProject, Limit, QuotaId
 from quotatree.core.verdicts import figures, promises, shortfalls
 from quotatree.core.verdicts.native import unbounded_keys
-from quotatree.engine.runtime.effects import Changed, News
+from quotatree.engine.runtime.effects import QuotasChanged
 
 _HEAVIEST = 10
 _UNBOUNDED = 50
@@ -39,11 +39,11 @@ class Survey(NamedTuple):
     fresh_until: float
 
 
-class Status(Reconciler[QuotaId]):
+class Status(Reconciler[QuotaId, QuotasChanged]):
     spacing = _RESTING_SECONDS
 
     def __init__(self, client: Client, shell: Shell, project_label: str) -> None:
-        super().__init__(shell)
+        super().__init__(shell, QuotasChanged)
         self._client, self._project_label = client, project_label
         self.surveys: dict[QuotaId, Survey] = {}
         self._told: dict[QuotaId, object] = {}  # What the guarantees below each last heard of it.
@@ -54,9 +54,8 @@ class Status(Reconciler[QuotaId]):
     def everything(self) -> Iterable[QuotaId]:
         return [*self.ledger.budgets, *self.surveys]
 
-    def changed_by(self, news: News) -> Iterable[QuotaId]:
-        changed = news.quotas if isinstance(news, Changed) else ()
-        return [item for item in changed if item.kind != names.EACH_CHILD or self._keeps_room(item)]
+    def changed_by(self, news: QuotasChanged) -> Iterable[QuotaId]:
+        return [q for q in news.quotas if q.kind != names.EACH_CHILD or self._keeps_room(q)]
 
     def _keeps_room(self, cap: QuotaId) -> bool:
         """A child cap has no status, but those of the guarantees below it depend on it."""

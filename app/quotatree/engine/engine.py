@@ -17,7 +17,7 @@ from quotatree.engine.reviews.steps import Parts
 from quotatree.engine.reviews.usage import USAGE
 from quotatree.engine.runtime import events
 from quotatree.engine.runtime.calls import CallError, Forward
-from quotatree.engine.runtime.effects import Answered, Effect
+from quotatree.engine.runtime.effects import Answered, Effect, QuotasChanged
 from quotatree.engine.runtime.questions import (
     Answer,
     Lookup,
@@ -130,6 +130,10 @@ class Engine:
 
     def _publish_changes(self) -> bool:
         """Return whether coverage had to look at anything, which may have changed more."""
+        touched = self._state.ledger.touched
+        if touched.quotas:
+            self._tasks.effects.append(QuotasChanged(touched.quotas))
+            touched.quotas = set()
         changed = self._state.take_changes()
         if changed is None:
             return False

@@ -45,11 +45,16 @@ class Log(NamedTuple):
     error: Exception | None = None
 
 
+class QuotasChanged(msgspec.Struct, frozen=True):
+    """These quotas' use, limits or members have changed. Nearly every event brings this."""
+
+    quotas: set[QuotaId]
+
+
 @dataclass(slots=True)
 class Changed:
-    """What those who publish the engine's state should look at again."""
+    """What else those who publish the engine's state should look at again."""
 
-    quotas: set[QuotaId] = field(default_factory=set)  # Their status.
     labels: set[str] = field(default_factory=set)  # Those of these namespaces, and their leads.
     mirrors: set[str] = field(default_factory=set)  # Those in these namespaces.
     limit_ranges: set[str] = field(default_factory=set)  # Those in these namespaces.
@@ -82,5 +87,6 @@ class Succeeded(NamedTuple):
     address: str | None
 
 
-News = Changed | Breached | RaisesEdited | Succeeded  # Any number of subscribers may follow these.
+# Any number of subscribers may follow each of these.
+News = QuotasChanged | Changed | Breached | RaisesEdited | Succeeded
 Effect = Start | Cancel | Answered | WakeAt | Log | News

@@ -9,7 +9,6 @@ from quotatree.core import Json
 from quotatree.core.costs import keys
 from quotatree.core.costs.rules import DEVICE_CLASSES, Rules
 from quotatree.core.guard_rails import Delegation
-from quotatree.core.ledger.books import Touched
 from quotatree.core.ledger.placement import is_namespace_name
 from quotatree.core.ledger.totals import Ledger
 from quotatree.core.quotas.quota import Quota, QuotaId
@@ -165,10 +164,9 @@ class State:
 
     def take_changes(self) -> Changed | None:
         changed, touched = self._changed, self.ledger.touched
-        if touched.quotas or touched.namespaces:
-            self.ledger.touched = Touched()
-            changed.quotas = touched.quotas
+        if touched.namespaces:
             changed.labels |= touched.namespaces
+            touched.namespaces = set()
         elif not (
             changed.circumstances or changed.labels or changed.mirrors or changed.limit_ranges
         ):
