@@ -1,8 +1,7 @@
 """The AdmissionReview that comes in, and the answer that goes back."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Annotated, Literal
 
 import msgspec
@@ -25,15 +24,14 @@ class PastLimitError(Exception):
     """An API server may send this, but it is past a limit of ours. The request is denied."""
 
 
-@contextmanager
-def reading() -> Iterator[None]:
+class reading(AbstractContextManager[None]):
     """Wraps whatever looks into a review's objects."""
-    try:
-        yield
-    except RecursionError as error:
-        raise PastLimitError("the object is nested too deeply") from error
-    except MALFORMED as error:
-        raise MalformedError from error
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, RecursionError):
+            raise PastLimitError("the object is nested too deeply") from error
+        if isinstance(error, MALFORMED):
+            raise MalformedError from error
 
 
 class _Resource(msgspec.Struct):
@@ -62,7 +60,8 @@ class Request(msgspec.Struct, rename="camel"):
 
     @property
     def kind(self) -> str:
-        return f"{self.resource.resource}.{self.resource.group}".removesuffix(".")
+        resource = self.resource
+        return f"{resource.resource}.{resource.group}" if resource.group else resource.resource
 
     @property
     def caller(self) -> Caller:

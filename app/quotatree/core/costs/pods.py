@@ -1,7 +1,7 @@
 """What a pod costs, by the arithmetic of Kubernetes' own quota evaluator."""
 
+from collections import OrderedDict
 from datetime import datetime
-from functools import lru_cache
 
 import msgspec
 
@@ -15,21 +15,23 @@ from quotatree.core.costs.scopes import PRIORITY_CLASS, Traits
 
 _SIDES, _MUST_SPECIFY = ("requests", "limits"), ("cpu", "memory")
 _REMEMBERED_PODS, _REMEMBERED_BYTES = 512, 4096  # Bounded, since tenants write these keys.
+_remembered: OrderedDict[bytes, Charge] = OrderedDict()
 
 
 def pod_charge(pod: Json, rules: Rules = DEFAULT_RULES) -> Charge:
     """Replicas, and most versions of one pod, differ in no field that we decode: price one."""
-    parts = obtainable_spec(pod), pod.get("status") or {}
-    text = msgspec.json.encode(parts)
+    spec, status = obtainable_spec(pod), pod.get("status") or {}
+    # No pod's charge depends on the DeviceClasses, which are the rest of the rules.
+    text = msgspec.json.encode((spec, status, rules.minor))
+    if cost := _remembered.get(text):
+        _remembered.move_to_end(text)
+        return cost
+    cost = _price(spec, status, rules)
     if len(text) <= _REMEMBERED_BYTES:
-        return _remembered(text, rules.minor)  # No pod's charge depends on the DeviceClasses.
-    return _price(*parts, rules)
-
-
-@lru_cache(maxsize=_REMEMBERED_PODS)
-def _remembered(text: bytes, minor: int) -> Charge:
-    spec, status = msgspec.json.decode(text)
-    return _price(spec, status, Rules(minor))
+        _remembered[text] = cost
+        if len(_remembered) > _REMEMBERED_PODS:
+            _remembered.popitem(last=False)
+    return cost
 
 
 def _price(spec: Json, status: Json, rules: Rules) -> Charge:

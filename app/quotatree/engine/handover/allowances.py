@@ -82,8 +82,8 @@ class Demand:
                 use.recent = {key: amount // 2 for key, amount in use.recent.items() if amount > 1}
 
 
-def suffices(allowance: Mapping[str, int], amounts: Mapping[str, int]) -> bool:
-    return all(allowance.get(key, 0) >= amount for key, amount in amounts.items())
+def suffices(allowance: Mapping[str, int], amounts: Mapping[str, int], times: int = 1) -> bool:
+    return all(allowance.get(key, 0) >= times * amount for key, amount in amounts.items())
 
 
 def _shares(

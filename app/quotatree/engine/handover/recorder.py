@@ -63,13 +63,12 @@ class Recorder:
                 raise NotDecidingError
 
     def _spend(self, slot: Slot, cost: Charge) -> bool:
-        allowances = [left.get(slot) for left in self._left]
-        if not all(left and suffices(left, cost.amounts) for left in allowances):
-            return False
-        for left in allowances:
-            assert left
-            add(left, cost.amounts, -1)
-        if left and any(left.get(key, 0) < _LOW_WRITES * n for key, n in cost.amounts.items()):
+        for allowances in self._left:
+            if not (slot in allowances and suffices(allowances[slot], cost.amounts)):
+                return False
+        for allowances in self._left:
+            add(allowances[slot], cost.amounts, -1)
+        if not suffices(allowances[slot], cost.amounts, _LOW_WRITES):
             self._fall_due()
         return True
 
