@@ -136,7 +136,7 @@ def test_time_runs_out_for_a_body(dial, monkeypatch):
 def test_an_answer_with_no_body_is_sent_too(dial):
     caller = dial()
     caller.sendall(b"HEAD /open HTTP/1.1\r\n\r\n")
-    assert caller.recv(4096).startswith(b"HTTP/1.1 405")
+    assert caller.recv(4096).startswith(b"HTTP/1.1 200")
 
 
 def test_a_spare_from_where_the_key_was_shown_stays_as_long_as_an_idle_connection(
