@@ -88,6 +88,15 @@ def an_owner_gets_three_holds(patch):
         return Breach(verdict.fitting[0][0], False, [verdict.fitting[0][1]])
 
     patch.setattr(Doubts, "crowding", crowds)
+    patch.setattr("quotatree.core.verdicts.verdict._is_roomy", lambda *_: False)
+
+
+def a_budget_is_roomy_whatever_is_held(patch):
+    def is_roomy(budget, cost):
+        limits = budget.quota.limits_on(cost.amounts)
+        return all(budget.used.get(x.key, 0) + cost.amounts[x.key] < x.hard for x in limits)
+
+    patch.setattr("quotatree.core.verdicts.verdict._is_roomy", is_roomy)
 
 
 def holds_do_not_count_beside_a_guarantee(patch):

@@ -22,6 +22,7 @@ FAULTS = [
     (planted.an_unusable_state_decides, "errors"),
     (planted.a_hold_refuses, "handovers"),
     (planted.an_owner_gets_three_holds, "crashes"),
+    (planted.a_budget_is_roomy_whatever_is_held, "crashes"),
     (planted.holds_do_not_count_beside_a_guarantee, "workloads"),
     (planted.a_raise_outlives_its_time, "errors"),
     (planted.a_dry_run_leaves_a_hold, "changes"),
