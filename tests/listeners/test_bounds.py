@@ -31,6 +31,7 @@ def dial(monkeypatch):
             await http.receive()  # This ends when the caller hangs up.
         if path == "slow":
             await asyncio.sleep(1)
+        return await http.body() if path == "echo" else None
 
     server, listener, background = Server(app), bind(HOME, 0), Background()
 
@@ -125,12 +126,12 @@ def test_time_runs_out_for_strangers_and_for_headers_but_not_for_an_answer(dial,
     assert until_closed(trusted) == b""
 
 
-def test_time_runs_out_for_a_body(dial, monkeypatch):
+def test_a_late_body_is_cut_short_and_its_connection_closed(dial, monkeypatch):
     trusted = dial()
     assert is_answered(trusted, "key")
     set_seconds(monkeypatch, 0.5)
-    trusted.sendall(request("busy", "content-length: 2\r\n"))
-    assert until_closed(trusted) == b""
+    trusted.sendall(request("echo", "content-length: 9\r\n") + b"half")
+    assert until_closed(trusted).endswith(b'"half"')
 
 
 def test_an_answer_with_no_body_is_sent_too(dial):

@@ -50,7 +50,7 @@ class HttpProtocol(HttpToolsProtocol):
         if (self._header_bytes or 0) > _MAX_HEADER_BYTES or len(self.headers or ()) > _MAX_HEADERS:
             self.transport.abort()
         elif self._request_timer is None:
-            self._request_timer = self.loop.call_later(REQUEST_SECONDS, self.transport.abort)
+            self._request_timer = self.loop.call_later(REQUEST_SECONDS, self._cut_short)
 
     def on_headers_complete(self) -> None:
         # uvicorn answers an error here with a 400, and parses no more.
@@ -76,6 +76,14 @@ class HttpProtocol(HttpToolsProtocol):
         self._unset_keepalive_if_required()
         self.pipeline.clear()
         self.scope = self.cycle = None  # type: ignore[assignment]
+
+    def _cut_short(self) -> None:
+        """A body that is late ends here, so that the application can still say what was wrong."""
+        if self._header_bytes is not None or self.cycle.response_complete:
+            self.transport.abort()
+        else:
+            self.cycle.keep_alive = False
+            super().on_message_complete()
 
     def _stop_request_timer(self) -> None:
         if self._request_timer:
