@@ -1,8 +1,11 @@
 """How the plugin writes amounts and lays out its tables."""
 
+import sys
+
 import pytest
 
 from quotatree.cli.plugin.screen import Screen, heading, without_repeats
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 
 
@@ -77,3 +80,27 @@ def test_long_names_get_lines_of_their_own_and_figures_stay_in_their_columns(cap
 def test_a_cell_that_repeats_the_one_above_is_left_out():
     rows = [["a", "1"], ["a", "1"], ["a", "2"], ["b", "2"]]
     assert without_repeats(rows, 0) == [["a", "1"], ["", "1"], ["", "2"], ["b", "2"]]
+
+
+def test_columns_and_lines_are_measured_as_a_terminal_shows_them(capsys):
+    accented = "e\N{COMBINING ACUTE ACCENT}"
+    Screen().table(["WHO", "WHY"], [["平台组", "a"], [accented, "b"]])
+    assert capsys.readouterr().out == f"WHO     WHY\n平台组  a\n{accented}       b\n"
+    lines = styled("平台组 ab  cd 平台组平台 ").wrapped(7)
+    assert [line.plain for line in lines] == ["平台组", "ab  cd", "平台组", "平台"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "printed"),
+    [
+        ({}, "\x1b[31mover?[0m\x1b[0m it\n"),
+        ({"NO_COLOR": "1"}, "over?[0m it\n"),
+        ({"TERM": "dumb"}, "over?[0m it\n"),
+    ],
+)
+def test_a_terminal_gets_our_styles_and_no_others(capsys, monkeypatch, variables, printed):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for name, value in ({"NO_COLOR": "", "TERM": "xterm"} | variables).items():
+        monkeypatch.setenv(name, value)
+    Screen().lines([styled("over\x1b[0m", "red") + styled(" it")])
+    assert capsys.readouterr().out == printed

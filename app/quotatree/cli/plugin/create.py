@@ -3,7 +3,8 @@
 from quotatree.cli.plugin.asking import MayNotAskError, ask
 from quotatree.cli.plugin.kubectl import Kubectl, Reply
 from quotatree.cli.plugin.polling import wait_for
-from quotatree.cli.plugin.screen import Screen, styled
+from quotatree.cli.plugin.screen import Screen
+from quotatree.cli.plugin.text import styled
 from quotatree.cluster import resources
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json, names

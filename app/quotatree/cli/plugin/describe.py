@@ -1,7 +1,8 @@
 """`describe`: every limit that binds one namespace, and who is waiting for room."""
 
 from quotatree.cli.plugin.keeping import Keeping
-from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, sharing, styled, without_repeats
+from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, sharing, without_repeats
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 from quotatree.cli.plugin.view import UserView
 from quotatree.core import Json

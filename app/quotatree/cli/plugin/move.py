@@ -5,7 +5,8 @@ from contextlib import suppress
 from quotatree.cli.plugin.appliers import applier_of
 from quotatree.cli.plugin.inventory import Inventory, MissingRightError
 from quotatree.cli.plugin.reported import Reported
-from quotatree.cli.plugin.screen import Cell, Screen, styled, without_repeats
+from quotatree.cli.plugin.screen import Cell, Screen, without_repeats
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 from quotatree.cli.plugin.view import UserView
 from quotatree.cluster import resources

@@ -2,7 +2,8 @@
 
 from quotatree.cli.plugin.inventory import Inventory, MissingRightError
 from quotatree.cli.plugin.reported import Reported
-from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, styled
+from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 from quotatree.cli.plugin.view import UserView
 from quotatree.cluster.errors import SetupError

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from quotatree.cli.plugin.appliers import applier_of
 from quotatree.cli.plugin.kubectl import Kubectl, Reply
-from quotatree.cli.plugin.screen import Screen, listed, styled
+from quotatree.cli.plugin.screen import Screen, listed
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.view import UserView
 from quotatree.cluster import resources
 from quotatree.cluster.errors import SetupError

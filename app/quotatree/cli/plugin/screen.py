@@ -1,17 +1,16 @@
 """Text for a terminal or a pipe. Nothing that a user wrote is taken as markup or an escape."""
 
 import io
+import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from rich.console import Console
-from rich.text import Text
-
+from quotatree.cli.plugin.text import Text, styled
 from quotatree.cli.plugin.units import Units
 from quotatree.core import Json
-from quotatree.core.text import printable
 
 Cell = str | Text
 
@@ -31,10 +30,6 @@ _SHARING = {
 }
 
 
-def styled(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
-
-
 def _text(cell: Cell) -> Text:
     return styled(cell) if isinstance(cell, str) else cell
 
@@ -49,7 +44,7 @@ def bar(row: Json) -> Text:
     colour = "green"
     if row["hard"] is not None and percent > 90:
         colour = "red" if percent >= 100 else "yellow"
-    return Text.assemble(("█" * filled, colour), ("░" * (_BAR_WIDTH - filled), "dim"))
+    return styled("█" * filled, colour) + styled("░" * (_BAR_WIDTH - filled), "dim")
 
 
 def listed(amounts: Json) -> str:
@@ -90,29 +85,33 @@ class Line(NamedTuple):
 
 
 def heading(lead: str, namespace: str, aside: str, stem: str) -> Line:
-    name = Text.assemble(lead, styled(namespace, "bold"))
+    name = styled(lead) + styled(namespace, "bold")
     return Line(stem, [name, styled(f"({aside})" if aside else "", "dim")], is_heading=True)
 
 
-class Row(NamedTuple):
-    line: Text
-    below: list[Text]  # The cells that did not fit on the line.
+class Row:
+    def __init__(self) -> None:
+        self.line = Text()
+        self.width = 0  # That of the line.
+        self.below: list[Text] = []  # The cells that did not fit on the line.
 
 
 def _in_columns(rows: Sequence[Sequence[Cell]], width: int) -> list[Row]:
     """Pad cells into columns. From the first that does not fit, a row's cells go below it."""
-    found, start = [Row(Text(), []) for _ in rows], 0
+    found, start = [Row() for _ in rows], 0
     for index, column in enumerate(zip_longest(*rows, fillvalue="")):
         next_start = start
-        for (line, below), row, cell in zip(found, rows, map(_text, column), strict=True):
+        for row, cells, cell in zip(found, rows, map(_text, column), strict=True):
             if not cell:
                 continue
-            if below or start + cell.cell_len > width:
-                below.append(cell)
+            end = start + cell.width
+            if row.below or end > width:
+                row.below.append(cell)
             else:
-                line.append(" " * (start - line.cell_len)).append(cell)
-                if index + 1 < len(row):
-                    next_start = max(next_start, line.cell_len + len(_GAP))
+                row.line += styled(" " * (start - row.width)) + cell
+                row.width = end
+                if index + 1 < len(cells):
+                    next_start = max(next_start, end + len(_GAP))
         start = next_start
     return found
 
@@ -122,31 +121,28 @@ def _broken(row: Sequence[Cell]) -> Iterator[list[Cell]]:
     part: list[Cell] = []
     for cell in row[:-1]:
         part.append(cell)
-        if _text(cell).cell_len > _LONG_CELL:
+        if _text(cell).width > _LONG_CELL:
             yield part
             part = [""] * len(part)
     yield [*part, row[-1]]
 
 
-def aligned(rows: Sequence[Sequence[Cell]]) -> list[Text]:
-    """Pad cells into columns, however wide they get."""
-    return [row.line for row in _in_columns(rows, sys.maxsize)]
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # Left to itself it would exit with 1, which is a verdict.
+def _shows_styles() -> bool:
+    """Of the consoles of Windows, only its Terminal takes escapes without being set up for them."""
+    is_able = os.environ.get("TERM") != "dumb" and (os.name != "nt" or "WT_SESSION" in os.environ)
+    return sys.stdout.isatty() and is_able and not os.environ.get("NO_COLOR")
 
 
 class Screen:
     def __init__(self) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # As kubectl writes, whatever the locale.
-        self._console = _Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-        self._width = self._console.width if self._console.is_terminal else _PIPE_WIDTH
+        self._width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
+        self._shows_styles = _shows_styles()
 
     def lines(self, lines: Iterable[Cell]) -> None:
-        self._console.print(Text("\n").join(map(_text, lines)))
+        texts = map(_text, lines)
+        print("\n".join(x.with_escapes() if self._shows_styles else x.plain for x in texts))
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
         titles = [styled(title, "bold") for title in header]
@@ -171,7 +167,7 @@ class Screen:
 
     def lines_of(self, row: Row, indent: str = _INDENT) -> list[Text]:
         """Nothing is ever cut, as in kubectl's own tables."""
-        below = self._wrapped(Text(_GAP).join(row.below), indent) if row.below else []
+        below = self._wrapped(styled(_GAP).join(row.below), indent) if row.below else []
         return [row.line, *below] if row.line else below
 
     def notes(self, notes: Sequence[str]) -> None:
@@ -180,7 +176,5 @@ class Screen:
             self.lines(["", *(line for note in said for line in self._wrapped(note))])
 
     def _wrapped(self, text: Text, indent: str = "") -> list[Text]:
-        lines = text.wrap(self._console, max(self._width - len(indent), _NARROWEST))
-        for line in lines:
-            line.rstrip()
-        return [Text(indent) + line for line in lines if line]
+        lines = text.wrapped(max(self._width - len(indent), _NARROWEST))
+        return [styled(indent) + line for line in lines]

@@ -10,9 +10,9 @@ from quotatree.cli.plugin.screen import (
     heading,
     remarks,
     sharing,
-    styled,
     without_repeats,
 )
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 from quotatree.cli.plugin.view import UserView
 from quotatree.core import Json, names

@@ -1,7 +1,8 @@
 """The verdict of `check`, for people."""
 
 from quotatree.cli.plugin.check.findings import cited
-from quotatree.cli.plugin.screen import Cell, Screen, remarks, sharing, styled, without_repeats
+from quotatree.cli.plugin.screen import Cell, Screen, remarks, sharing, without_repeats
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 from quotatree.core import Json
 
@@ -37,6 +38,6 @@ def draw(screen: Screen, report: Json) -> None:
         [
             *(styled(text, "red") for text in (*overflows, *report["problems"])),
             *(styled(text, "yellow") for text in unknown),
-            outcome.append(f": {report['objects']} object(s)."),
+            outcome + styled(f": {report['objects']} object(s)."),
         ]
     )

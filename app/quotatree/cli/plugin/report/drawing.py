@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from quotatree.cli.plugin.report.command import owners_in
-from quotatree.cli.plugin.screen import Cell, Line, Screen, heading, styled, without_repeats
+from quotatree.cli.plugin.screen import Cell, Line, Screen, heading, without_repeats
+from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import SIZES, unit_for
 from quotatree.core import Json
 from quotatree.core.costs import keys
