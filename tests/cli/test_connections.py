@@ -195,7 +195,7 @@ def test_signing_in_may_take_longer_than_a_request(plugin, plane, configure, mon
             hurry.setattr(kubectl, "_TIMEOUT", 0.001)
             client._sign_in()
         assert client.get("/api/v1/namespaces/default")["kind"] == "Namespace"
-        assert Path(client._address).parent.stat().st_mode & 0o077 == 0
+        assert Path(client._endpoint.address).parent.stat().st_mode & 0o077 == 0
 
 
 def test_a_wrong_credential_is_an_error_and_not_a_no(plugin):
@@ -260,8 +260,8 @@ def test_every_command_reaches_the_cluster_through_one_proxy(
     assert [call[1] for call in calls if "--local" not in call] == ["proxy"]
 
 
-def test_a_command_imports_no_other_command():
+def test_no_command_and_no_slow_library_is_imported_before_kubectl_starts():
     code = "import sys, quotatree.cli.plugin.main as m; m._parser(['tree']); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     commands = {f"quotatree.cli.plugin.{name}" for name in (*COMMANDS, "raising", "report", "view")}
-    assert not loaded & {*commands, "yaml", "rich"}
+    assert not loaded & {*commands, "yaml", "msgspec", "http.client"}

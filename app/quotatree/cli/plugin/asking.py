@@ -4,7 +4,8 @@ import json
 
 import msgspec
 
-from quotatree.cli.plugin.kubectl import Kubectl, Reply
+from quotatree.cli.plugin.kubectl import Kubectl
+from quotatree.cli.plugin.reply import Reply
 from quotatree.cluster import resources
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json, names

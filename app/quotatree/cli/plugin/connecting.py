@@ -3,8 +3,8 @@
 import argparse
 import re
 
+from quotatree.cli.plugin.arguments import invalid
 from quotatree.cli.plugin.kubectl import Kubectl
-from quotatree.core.quotas.validation import quoted
 
 _WITH_VALUES = (
     "kubeconfig",
@@ -33,7 +33,7 @@ def _timeout_in(text: str) -> float:
     """kubectl takes a number with no unit as seconds."""
     spelled = f"{text}s" if text.isdigit() else text
     if not re.fullmatch(f"(?:{_TERM}){{1,4}}", spelled):
-        raise argparse.ArgumentTypeError(f"{quoted(text)} must be a time such as 500ms, 10s or 2m")
+        raise invalid(text, "must be a time such as 500ms, 10s or 2m")
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, spelled))
 
 

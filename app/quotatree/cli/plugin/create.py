@@ -1,8 +1,9 @@
 """`create`: makes a child namespace if it is missing, and returns once it is ready."""
 
 from quotatree.cli.plugin.asking import MayNotAskError, ask
-from quotatree.cli.plugin.kubectl import Kubectl, Reply
+from quotatree.cli.plugin.kubectl import Kubectl
 from quotatree.cli.plugin.polling import wait_for
+from quotatree.cli.plugin.reply import Reply
 from quotatree.cli.plugin.screen import Screen
 from quotatree.cli.plugin.text import styled
 from quotatree.cluster import resources

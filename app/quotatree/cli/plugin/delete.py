@@ -1,8 +1,9 @@
 """`delete`: deletes a namespace, and returns once it has gone and its room is free."""
 
 from quotatree.cli.plugin.asking import NoAnswerError, ask
-from quotatree.cli.plugin.kubectl import BY_RBAC, Kubectl
+from quotatree.cli.plugin.kubectl import Kubectl
 from quotatree.cli.plugin.polling import wait_for
+from quotatree.cli.plugin.reply import BY_RBAC
 from quotatree.cli.plugin.screen import Screen, listed
 from quotatree.cli.plugin.text import styled
 from quotatree.cluster import resources

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from quotatree.cli.plugin.kubectl import Kubectl, in_parallel
+from quotatree.cluster.errors import SetupError
 from quotatree.cluster.resources import Resource
 from quotatree.core import Json
 from quotatree.core.costs import keys
@@ -32,7 +33,7 @@ _BUILT_IN = {
 }
 
 
-class MissingRightError(Exception):
+class MissingRightError(SetupError):
     def __init__(self, verb: str, kind: str, namespace: str = "") -> None:
         where = f'in namespace "{namespace}"' if namespace else "at the cluster scope"
         super().__init__(f'you need "{verb}" on {kind} {where}')

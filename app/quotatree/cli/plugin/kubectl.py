@@ -2,13 +2,13 @@
 
 A command sends all its requests through one `kubectl proxy`. That process alone signs in, and it
 keeps the credential in its memory. The other calls of kubectl here only read files.
+
+This module is imported before the proxy starts, so it leaves its slower imports until afterwards.
 """
 
-import http.client
 import json
 import os
 import re
-import secrets
 import socket
 import subprocess
 import sys
@@ -16,23 +16,22 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import urlencode
 
-import msgspec
-
+from quotatree.cli.plugin.reply import NOT_CONNECTED, Reply
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.core import Json
+
+if TYPE_CHECKING:
+    from quotatree.cli.plugin.endpoint import Endpoint
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Windows has no such sockets. There the proxy has a port, and a secret in front of every path.
 UNIX_SOCKETS = hasattr(socket, "AF_UNIX")
-# Kubernetes gives no other sign that it forbade a request for lack of a right.
-BY_RBAC = re.compile(r'is forbidden: User ".*" cannot \w+ resource')
 # Flux undoes the edits of every manager whose name begins with "kubectl", as the default's does.
 _FIELD_MANAGER = "quotatree-plugin"
 _AT_ONCE = 8
@@ -42,41 +41,20 @@ _TRIES_WHEN_THROTTLED = 5
 _LOG_LINE = re.compile(r"[EWI]\d{4} .*?\] ")  # It begins as `E0102 15:04:05.000000 1 x.go:2] `.
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _SERVING = b"Starting to serve on "
-_NOT_CONNECTED = "kubectl could not connect to the cluster"  # It has printed why.
 _BINDING = b'{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding"}'
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    items = list(items)
+    if len(items) < 2:
+        return list(map(work, items))
+    from concurrent.futures import ThreadPoolExecutor
+
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
         return list(pool.map(work, items))
     finally:
         pool.shutdown(wait=False)  # A signal ends the command even while a prompt is unanswered.
-
-
-class Reply(NamedTuple):
-    code: int
-    body: Json  # The object, or Kubernetes' Status.
-    warnings: list[str]
-
-    @property
-    def ok(self) -> bool:
-        return self.code < 300
-
-    @property
-    def message(self) -> str:
-        return str(self.body.get("message", f"HTTP {self.code}"))
-
-
-class _SocketConnection(http.client.HTTPConnection):
-    def __init__(self, path: str, timeout: float) -> None:
-        super().__init__("localhost", timeout=timeout)
-        self._path = path
-
-    def connect(self) -> None:
-        self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(self.timeout)
-        self.sock.connect(self._path)
 
 
 class Kubectl:
@@ -85,8 +63,8 @@ class Kubectl:
     def __init__(self, flags: Sequence[str], timeout: float = 0) -> None:
         """`timeout` is the seconds that a request may take, or 0 for the defaults."""
         self._flags, self._timeout, self._stack = flags, timeout, ExitStack()
-        self._prefix = "" if UNIX_SOCKETS else f"/{secrets.token_hex(16)}"
-        self._address = ""
+        self._prefix = "" if UNIX_SOCKETS else f"/{os.urandom(16).hex()}"
+        self._endpoint: Endpoint | None = None
         self._signing_in = threading.Lock()
         self._failure: ApiError | None = None
 
@@ -128,48 +106,28 @@ class Kubectl:
             print(prompt.decode(errors="replace"), end="", file=sys.stderr, flush=True)
             if serving:
                 return address.decode().strip()
-        raise ApiError(0, _NOT_CONNECTED)
+        raise ApiError(0, NOT_CONNECTED)
 
-    def _sign_in(self) -> None:
+    def _sign_in(self) -> "Endpoint":
         """Send one request ahead of all others, and none after it if it fails.
 
         kubectl runs a credential plugin for each request until it has a credential, so a person
         who declines would be asked again for every request that is waiting.
         """
         with self._signing_in:
-            if not (self._address or self._failure):
+            if self._failure:
+                raise self._failure
+            if not self._endpoint:
+                from quotatree.cli.plugin.endpoint import Endpoint
+
+                url, seconds = f"{self._prefix}/version", self._timeout or _TIMEOUT_TO_SIGN_IN
                 try:
-                    self._address = self._read_address()
-                    self._exchange("GET", "/version", {}, None, _TIMEOUT_TO_SIGN_IN)
+                    self._endpoint = Endpoint(self._read_address(), is_a_file=UNIX_SOCKETS)
+                    self._endpoint.exchange("GET", url, {}, None, seconds)
                 except ApiError as error:
                     self._failure = error
-        if self._failure:
-            raise self._failure
-
-    def _exchange(
-        self, method: str, url: str, headers: dict[str, str], data: bytes | None, seconds: float
-    ) -> Reply:
-        connect = _SocketConnection if UNIX_SOCKETS else http.client.HTTPConnection
-        connection = connect(self._address, timeout=self._timeout or seconds)
-        try:
-            connection.request(method, self._prefix + url, data, headers)
-            response = connection.getresponse()
-            content = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            raise ApiError(0, f"no answer from the cluster: {error}") from error
-        finally:
-            connection.close()
-        if response.status == 401:
-            raise ApiError(401, "you must be logged in to the cluster (Unauthorized)")
-        warnings = list(map(_warning, response.headers.get_all("Warning", ())))
-        if "json" in response.getheader("Content-Type", ""):
-            return Reply(response.status, msgspec.json.decode(content), warnings)
-        text = content.decode(errors="replace")
-        if response.status == 500:  # The proxy could not get through. An older one sends no text.
-            raise ApiError(0, text or _NOT_CONNECTED)
-        if response.status > 500 and not text:
-            raise ApiError(0, f"no answer from the cluster: HTTP {response.status}")
-        return Reply(response.status, {"message": text}, warnings)
+                    raise
+            return self._endpoint
 
     def send(
         self,
@@ -188,9 +146,9 @@ class Kubectl:
         if body is not None:
             query["fieldManager"] = applier or _FIELD_MANAGER
         data = None if body is None else json.dumps(body).encode()
-        self._sign_in()
+        endpoint, url = self._sign_in(), f"{self._prefix}{path}?{urlencode(query)}"
         for _ in range(_TRIES_WHEN_THROTTLED):
-            reply = self._exchange(method, f"{path}?{urlencode(query)}", headers, data, _TIMEOUT)
+            reply = endpoint.exchange(method, url, headers, data, self._timeout or _TIMEOUT)
             if reply.code != 429 or "denied the request" in reply.message:
                 break
             time.sleep(1)
@@ -232,12 +190,6 @@ class Kubectl:
             obj, end = decoder.raw_decode(text, start)
             yield obj
             start = text.find("{", end)
-
-
-def _warning(header: str) -> str:
-    """A header is `299 - "TEXT"`."""
-    text = header.encode("latin-1").decode(errors="replace").partition('"')[2].removesuffix('"')
-    return re.sub(r"\\(.)", r"\1", text)
 
 
 def _complaint(printed: bytes) -> str:

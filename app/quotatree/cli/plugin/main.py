@@ -11,29 +11,23 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from quotatree.cli.plugin import connecting
-from quotatree.cli.plugin.inventory import MissingRightError
+from quotatree.cli.plugin.arguments import namespace_in, seconds_in
 from quotatree.cli.plugin.kubectl import Kubectl
-from quotatree.cli.plugin.polling import seconds_in
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.core import Json
-from quotatree.core.ledger.placement import is_namespace_name
-from quotatree.core.quotas.validation import quoted
 from quotatree.core.text import printable
 
 if TYPE_CHECKING:
     from quotatree.cli.plugin.screen import Screen
 
 Draw = Callable[["Screen", Json], None]
-
-
-def _namespace(text: str) -> str:
-    if not is_namespace_name(text):
-        raise argparse.ArgumentTypeError(f"{quoted(text)} is not a namespace's name")
-    return text
 
 
 def _add_timeout(parser: argparse.ArgumentParser, default: str) -> None:
@@ -45,7 +39,7 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     """A command whose flags come from its own module gets them only if it is among the words."""
     # Shared by the main parser and each command's, so that flags may stand on either side.
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    shared.add_argument("-n", "--namespace", type=_namespace, help="the namespace to start from")
+    shared.add_argument("-n", "--namespace", type=namespace_in, help="the namespace to start from")
     shared.add_argument(
         "-A", "--all-namespaces", action="store_true", help="every tree, or every project"
     )
@@ -71,16 +65,18 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
             "propose limits for a subtree; -o yaml prints an HRQ, and -A surveys the cluster",
         ),
     ):
-        command(name, summary).add_argument("name", nargs="?", type=_namespace, metavar="NAMESPACE")
+        command(name, summary).add_argument(
+            "name", nargs="?", type=namespace_in, metavar="NAMESPACE"
+        )
     if "audit" in words:
-        from quotatree.cli.plugin.audit import command as audit
+        from quotatree.cli.plugin.audit import flags as audit_flags
 
-        audit.add_flags(commands.choices["audit"])
+        audit_flags.add_to(commands.choices["audit"])
     command("project", "show a project's caps and allocations").add_argument(
         "name", nargs="?", metavar="NAME"
     )
     reporting = command("report", "show what was used in a past period, from Prometheus")
-    reporting.add_argument("name", nargs="?", type=_namespace, metavar="NAMESPACE")
+    reporting.add_argument("name", nargs="?", type=namespace_in, metavar="NAMESPACE")
     if "report" in words:
         from quotatree.cli.plugin.report import command as past_use
 
@@ -91,14 +87,16 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
 
         flags.add_to(checking)
     creating = command("create", "make a child namespace, and wait until it is ready")
-    creating.add_argument("name", type=_namespace, metavar="NAME")
-    creating.add_argument("--parent", required=True, type=_namespace, help="the namespace above it")
+    creating.add_argument("name", type=namespace_in, metavar="NAME")
+    creating.add_argument(
+        "--parent", required=True, type=namespace_in, help="the namespace above it"
+    )
     _add_timeout(creating, "30s")  # This outlasts a change of leader.
     deleting = command("delete", "delete a namespace, and wait until it has gone")
-    deleting.add_argument("name", type=_namespace, metavar="NAME")
+    deleting.add_argument("name", type=namespace_in, metavar="NAME")
     _add_timeout(deleting, "5m")  # This is ten times the default grace period of a pod.
     adding = command("raise", "add to an HRQ's limits for a while")
-    adding.add_argument("name", type=_namespace, metavar="NAMESPACE")
+    adding.add_argument("name", type=namespace_in, metavar="NAMESPACE")
     # With nargs="*", argparse would not take the amounts after a flag.
     adding.add_argument("amounts", nargs="+", default=[], metavar="KEY=AMOUNT").required = False
     lasting = adding.add_mutually_exclusive_group(required=True)
@@ -109,11 +107,11 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     )
     adding.add_argument("--quota", metavar="NAME", help="the HRQ, if several limit these keys")
     moving = command("move", "give a namespace another parent")
-    moving.add_argument("name", type=_namespace, metavar="NAMESPACE")
+    moving.add_argument("name", type=namespace_in, metavar="NAMESPACE")
     moving.add_argument(
         "--to",
         required=True,
-        type=lambda text: text and _namespace(text),
+        type=lambda text: text and namespace_in(text),
         metavar="PARENT",
         help="'' for none",
     )
@@ -128,26 +126,47 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _importing(module: str) -> Iterator[None]:
+    """Import a command's module in a thread, while the block waits for a call of kubectl."""
+    thread = threading.Thread(target=import_module, args=[f"{__package__}.{module}"])
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+
+
+def _check(args: argparse.Namespace, kubectl: Kubectl, namespace: str | None) -> tuple[Json, Draw]:
+    from quotatree.cli.plugin.check import sources
+
+    with _importing("check.command"):
+        found = sources.named_by(args, kubectl)
+    from quotatree.cli.plugin.check import command, drawing
+
+    return command.report(kubectl, found, args, namespace), drawing.draw
+
+
+def _describe(kubectl: Kubectl, name: str | None) -> tuple[Json, Draw]:
+    if not name:
+        with _importing("describe"):
+            name = kubectl.current_namespace()
+    from quotatree.cli.plugin import describe
+    from quotatree.cli.plugin.view import UserView
+
+    return describe.report(UserView(kubectl), name), describe.draw
+
+
 def _look(args: argparse.Namespace, kubectl: Kubectl, namespace: str | None) -> tuple[Json, Draw]:
     """Run a command that works from the user's view of namespaces and quotas."""
     from quotatree.cli.plugin.view import UserView
 
     view = UserView(kubectl)
     match args.command:
-        case "check":
-            from quotatree.cli.plugin.check import command as check
-            from quotatree.cli.plugin.check import drawing
-
-            return check.report(view, args, namespace), drawing.draw
         case "audit":
             from quotatree.cli.plugin.audit import command as audit
 
             return audit.run(view, args)
-        case "describe":
-            from quotatree.cli.plugin import describe
-
-            name = args.name or namespace or kubectl.current_namespace()
-            return describe.report(view, name), describe.draw
         case "tree":
             from quotatree.cli.plugin import tree
 
@@ -164,6 +183,10 @@ def _look(args: argparse.Namespace, kubectl: Kubectl, namespace: str | None) -> 
 
 def _run(args: argparse.Namespace, kubectl: Kubectl, namespace: str | None) -> tuple[Json, Draw]:
     match args.command:
+        case "check":
+            return _check(args, kubectl, namespace)
+        case "describe":
+            return _describe(kubectl, args.name or namespace)
         case "create":
             from quotatree.cli.plugin import create
 
@@ -234,7 +257,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the proxy ends with us.
     try:
         report, draw = _answer(args)
-    except (ApiError, SetupError, MissingRightError) as error:
+    except (ApiError, SetupError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

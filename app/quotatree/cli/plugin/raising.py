@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from quotatree.cli.plugin.appliers import applier_of
-from quotatree.cli.plugin.kubectl import Kubectl, Reply
+from quotatree.cli.plugin.kubectl import Kubectl
+from quotatree.cli.plugin.reply import Reply
 from quotatree.cli.plugin.screen import Screen, listed
 from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.view import UserView

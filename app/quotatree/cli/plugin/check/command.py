@@ -1,25 +1,26 @@
-"""Reads the files, has their apply rehearsed, and says why if there can be no verdict."""
+"""Has the apply of the files rehearsed, and says why if there can be no verdict."""
 
 import argparse
 
 from quotatree.cli.plugin.asking import NoAnswerError
-from quotatree.cli.plugin.check import files, shapes, sources
+from quotatree.cli.plugin.check import files, shapes
 from quotatree.cli.plugin.check.organisation import CannotTellError
 from quotatree.cli.plugin.check.planning import plan_for
 from quotatree.cli.plugin.check.rehearsal import Rehearsal
+from quotatree.cli.plugin.check.sources import Source
 from quotatree.cli.plugin.check.targets import Plan
 from quotatree.cli.plugin.inventory import Inventory, MissingRightError
+from quotatree.cli.plugin.kubectl import Kubectl
 from quotatree.cli.plugin.view import UserView
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json
 
 
-def report(view: UserView, args: argparse.Namespace, namespace: str | None) -> Json:
-    kubectl, inventory = view.kubectl, Inventory(view.kubectl, view.rules)
-    if args.kustomize is not None:
-        found = sources.from_kustomization(kubectl, args.kustomize)
-    else:
-        found = list(sources.from_files(kubectl, args.filename, recursive=args.recursive))
+def report(
+    kubectl: Kubectl, found: list[Source], args: argparse.Namespace, namespace: str | None
+) -> Json:
+    view = UserView(kubectl)
+    inventory = Inventory(kubectl, view.rules)
     from_helm = any(source.templates for source in found) if args.helm is None else args.helm
     read = files.manifests_in(kubectl, inventory, found, namespace, from_helm=from_helm)
     for manifest in read.manifests:

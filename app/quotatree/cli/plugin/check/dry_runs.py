@@ -6,7 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from quotatree.cli.plugin.check.files import Manifest
-from quotatree.cli.plugin.kubectl import BY_RBAC, Kubectl, Reply
+from quotatree.cli.plugin.kubectl import Kubectl
+from quotatree.cli.plugin.reply import BY_RBAC, Reply
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.core import Json, names
 from quotatree.core.costs import keys

@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import yaml
-
 from quotatree.cli.plugin.check import targets
 from quotatree.cli.plugin.check.files import Manifest, resolve
 from quotatree.cli.plugin.check.targets import Plan, Step, Target
@@ -100,6 +98,8 @@ def _read_release(kubectl: Kubectl, inventory: Inventory, name: str, namespace: 
 
 def _objects_in(secret: Json) -> list[Json]:
     """A revision is JSON, in gzip, in base64 twice."""
+    import yaml  # That is slow, and only a release that is installed needs it.
+
     packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
     text = json.loads(gzip.decompress(packed)).get("manifest", "")
     documents = yaml.load_all(text, yaml.CBaseLoader)  # Only the names of fields matter.

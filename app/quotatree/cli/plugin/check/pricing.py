@@ -12,7 +12,8 @@ from quotatree.cli.plugin.check.limit_ranges import ComingLimitRanges
 from quotatree.cli.plugin.check.organisation import CannotTellError, Organisation
 from quotatree.cli.plugin.check.targets import Plan, Target
 from quotatree.cli.plugin.inventory import MissingRightError
-from quotatree.cli.plugin.kubectl import BY_RBAC, Reply, in_parallel
+from quotatree.cli.plugin.kubectl import in_parallel
+from quotatree.cli.plugin.reply import BY_RBAC, Reply
 from quotatree.cluster import resources
 from quotatree.core import Json, copies, names
 from quotatree.core.costs import keys, pods

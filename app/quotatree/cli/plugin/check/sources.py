@@ -1,5 +1,6 @@
 """Has kubectl read the user's files, and tells which file each object came from."""
 
+import argparse
 import json
 import re
 import sys
@@ -9,8 +10,6 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
-
-import yaml
 
 from quotatree.cli.plugin.kubectl import Kubectl
 from quotatree.core import Json
@@ -31,8 +30,10 @@ class Source(NamedTuple):
         return self.templates.get(_named(obj), self.file)
 
 
-def from_kustomization(kubectl: Kubectl, folder: str) -> list[Source]:
-    return [Source(folder, list(kubectl.manifests(f"--kustomize={folder}", stdin=b"")))]
+def named_by(args: argparse.Namespace, kubectl: Kubectl) -> list[Source]:
+    if (folder := args.kustomize) is not None:
+        return [Source(folder, list(kubectl.manifests(f"--kustomize={folder}", stdin=b"")))]
+    return list(from_files(kubectl, args.filename, recursive=args.recursive))
 
 
 def from_files(kubectl: Kubectl, names: list[str], *, recursive: bool) -> Iterator[Source]:
@@ -91,6 +92,8 @@ def _templates_in(content: bytes) -> dict[tuple[str, str], str]:
     text = content.decode(json.detect_encoding(content), errors="replace")
     parts, found = _HELM_COMMENT.split(text.replace("\r", "\n")), {}
     for template, body in zip(parts[1::2], parts[2::2], strict=True):
+        import yaml  # That is slow, and only Helm's output needs it.
+
         found["", ""] = template  # So that even a chart of nothing but Lists is known as Helm's.
         with suppress(yaml.YAMLError):  # kubectl has read it, and is more lenient.
             found |= dict.fromkeys(map(_named, yaml.load_all(body, yaml.CBaseLoader)), template)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from quotatree.cli.plugin.polling import seconds_in
+from quotatree.cli.plugin.arguments import seconds_in
 from quotatree.cluster.errors import SetupError
 from quotatree.core.quotas.validation import quoted
 
