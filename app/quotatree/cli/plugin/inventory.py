@@ -1,6 +1,7 @@
 """Reads live objects, and counts them for totals that no status reports."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from quotatree.cli.plugin.kubectl import Kubectl, in_parallel
 from quotatree.cluster.errors import SetupError
@@ -99,6 +100,15 @@ class Inventory:
         if None in lists:
             raise MissingRightError("list", kind, ordered[lists.index(None)])
         return [obj for found in lists for obj in found or ()]
+
+    def read_ahead(self, kinds: Iterable[str], namespaces: Collection[str]) -> None:
+        """Read several kinds at once. A missing right is told when its kind is asked for."""
+
+        def read(kind: str) -> None:
+            with suppress(MissingRightError):
+                self.objects_in(kind, namespaces)
+
+        in_parallel(read, kinds)
 
     def by_namespace(self, kind: str, namespaces: Collection[str]) -> dict[str, list[Json]]:
         found: dict[str, list[Json]] = {name: [] for name in namespaces}

@@ -46,6 +46,7 @@ class UserView:
         self.vacancies: dict[str, Json] = {}  # By the uid of their workloads.
         self.sources: dict[str, list[Source]] = {}  # The LimitRanges that each passes down.
         self.sees_all_namespaces = self.sees_projects = False
+        self.unlisted: list[str] = []  # The kinds that `read_all` was forbidden to list.
         self._own_limits: dict[str, Json] = {}
         self._cap_totals: dict[QuotaId, Json] = {}  # A child cap has no status to read them from.
         self._looked_at: set[str] = set()
@@ -90,11 +91,12 @@ class UserView:
         """Read every namespace and quota, where the user may list them in the whole cluster."""
         kinds = names.PROJECT_QUOTAS, *_TREE_KINDS
         paths = [resources.NAMESPACES.path(), *(resources.QUOTAS[kind].path() for kind in kinds)]
-        namespaces, projects, *trees = in_parallel(self.kubectl.items, paths)
+        lists = in_parallel(self.kubectl.items, paths)
+        by_kind = zip((keys.NAMESPACES, *kinds), lists, strict=True)
+        self.unlisted = [kind for kind, found in by_kind if found is None]
+        namespaces, projects, *trees = lists
         self.sees_all_namespaces, self.sees_projects = namespaces is not None, projects is not None
-        self._listed_in_each = [
-            kind for kind, found in zip(_TREE_KINDS, trees, strict=True) if found is None
-        ]
+        self._listed_in_each = [kind for kind in _TREE_KINDS if kind in self.unlisted]
         labels = (status_of(quota).get("projectLabel") for quota in projects or ())
         self.project_label = next(filter(None, labels), self.project_label)
         for namespace in namespaces or ():

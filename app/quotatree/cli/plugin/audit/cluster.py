@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from quotatree.cli.plugin.inventory import Inventory
+from quotatree.cli.plugin.inventory import Inventory, MissingRightError
+from quotatree.cli.plugin.kubectl import in_parallel
 from quotatree.cli.plugin.reported import Reported
 from quotatree.cli.plugin.screen import Screen, without_repeats
 from quotatree.cli.plugin.units import Units
@@ -11,32 +12,33 @@ from quotatree.core import Json, names
 from quotatree.core.costs import keys, quantity
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.costs.pods import pod_charge
+from quotatree.core.quotas.quota import Quota
 
 _ALWAYS = ("requests.cpu", "requests.memory", keys.PODS)  # Use is ranked in this order.
-_TOTALS = ("nodes", "limits", "guaranteed", "underNoQuota")
 _OF_A_ROOT = ("used", "hard", "guaranteed")
 
 
 def report(view: UserView) -> Json:
     inventory = Inventory(view.kubectl, view.rules)
-    for kind in (keys.NAMESPACES, names.HRQS, names.PROJECT_QUOTAS):
-        inventory.needed(kind, "")  # With any of these hidden, the answer would be wrong.
     view.read_all()
+    for kind in (keys.NAMESPACES, names.HRQS, names.PROJECT_QUOTAS):
+        if kind in view.unlisted:  # With any of these hidden, the answer would be wrong.
+            raise MissingRightError("list", kind)
+    in_parallel(inventory.objects, ("nodes", keys.RESOURCE_QUOTAS, keys.PODS))
     held = _held_by_nodes(inventory)
     shown = [*_ALWAYS, *sorted(key for key in held if "/" in key and held[key])]
     unlimited = _use_under_no_quota(view, inventory, shown)
     ranked = sorted(unlimited, key=lambda n: ([-unlimited[n].get(key, 0) for key in shown], n))
     roots = {key: list(_roots(view, key)) for key in shown}
-
-    def totals(key: str) -> Json:
-        amounts = (
-            held.get(key, 0),
-            sum(quantity.parse(root["hard"]) for root in roots[key]),
-            sum(quantity.parse(root["guaranteed"]) for root in roots[key]),
-            sum(use.get(key, 0) for use in unlimited.values()),
-        )
-        return {name: keys.render(key, n) for name, n in zip(_TOTALS, amounts, strict=True)}
-
+    totals = {
+        key: {
+            "nodes": held.get(key, 0),
+            "limits": sum(quantity.parse(root["hard"]) for root in roots[key]),
+            "guaranteed": sum(quantity.parse(root["guaranteed"]) for root in roots[key]),
+            "underNoQuota": sum(use.get(key, 0) for use in unlimited.values()),
+        }
+        for key in shown
+    }
     return {
         "underNoQuota": [
             {
@@ -48,11 +50,14 @@ def report(view: UserView) -> Json:
         "roots": sorted(
             (r for found in roots.values() for r in found), key=lambda r: r["namespace"]
         ),
-        "totals": {key: totals(key) for key in shown},
+        "totals": {
+            key: {name: keys.render(key, n) for name, n in each.items()}
+            for key, each in totals.items()
+        },
         "notes": [
             f"the guarantees of {key} add up to more than the nodes hold"
-            for key in shown
-            if quantity.parse(totals(key)["guaranteed"]) > held.get(key, 0)
+            for key, each in totals.items()
+            if each["guaranteed"] > each["nodes"]
         ],
     }
 
@@ -89,12 +94,17 @@ def _use_under_no_quota(
     }
 
 
+def _binds_every_pod(quota: Quota) -> bool:
+    """A ProjectQuota limits no pod, and an HRQ with scopes or a pool only some of them."""
+    return not (quota.is_project or quota.is_scoped)
+
+
 def _limited_keys(view: UserView, inventory: Inventory) -> dict[str, set[str]]:
-    """A ProjectQuota limits no pod. A limit on limits is one on requests too."""
+    """A limit on limits is one on requests too."""
     found: dict[str, set[str]] = {name: set() for name in view.namespaces}
     for name, limited in found.items():
         for quota in (each.quota for each in view.over(name)):
-            if not (quota.is_project or quota.is_scoped):
+            if _binds_every_pod(quota):
                 limited.update(limit.key for limit in quota.limits)
     for native in inventory.needed(keys.RESOURCE_QUOTAS, ""):
         name, spec = native["metadata"]["namespace"], native.get("spec") or {}
@@ -107,14 +117,11 @@ def _limited_keys(view: UserView, inventory: Inventory) -> dict[str, set[str]]:
 
 
 def _roots(view: UserView, key: str) -> Iterator[Json]:
-    """Yield a row for each namespace with an HRQ on a key, unless an ancestor has one too.
-
-    An HRQ with scopes or a pool is passed over, since it binds only some of the pods.
-    """
+    """Yield a row for each namespace with an HRQ on a key, unless an ancestor has one too."""
     homes: dict[str, list[Reported]] = {}
     for reported in view.reports.values():
         quota = reported.quota
-        if key in quota.keys and not (quota.is_project or quota.is_scoped):
+        if key in quota.keys and _binds_every_pod(quota):
             homes.setdefault(quota.id.namespace, []).append(reported)
     for name, reports in homes.items():
         if homes.keys().isdisjoint(view.ledger.tree.lineage(name)[1:]):
@@ -175,7 +182,7 @@ def draw(screen: Screen, report: Json) -> None:
         screen.lines([""])
         screen.table(["ROOT", "KEY", "USED", "LIMIT", "GUARANTEED", ""], without_repeats(rows, 0))
     rows = [
-        [key, *(_beside_nodes(units, key, each, name) for name in _TOTALS)]
+        [key, *(_beside_nodes(units, key, each, name) for name in each)]
         for key, each in totals.items()
     ]
     screen.lines([""])

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from quotatree.cli.plugin.inventory import Inventory
-from quotatree.cli.plugin.kubectl import in_parallel
 from quotatree.cli.plugin.next_pods import senders_in
 from quotatree.cli.plugin.view import UserView
 from quotatree.core import Json
@@ -25,7 +24,7 @@ MISSING, CRON_JOB, AUTOSCALER, DAEMON_UPDATE, SURGE = (
     "daemonSetUpdates",
     "surge",
 )
-_READ = (*workloads.KINDS, workloads.AUTOSCALERS, keys.PODS, keys.LIMIT_RANGES)
+KINDS = (*workloads.KINDS, workloads.AUTOSCALERS, keys.PODS, keys.LIMIT_RANGES)
 _ORDER = (*workloads.KINDS, "")  # That of a namespace's rows.
 
 Objects = dict[str, list[Json]]  # Those of one namespace, by kind.
@@ -56,8 +55,7 @@ class Findings(NamedTuple):
 
 def needs_in(view: UserView, inventory: Inventory, namespaces: Sequence[str]) -> Findings:
     """The first of the namespaces is the top of their subtree."""
-    lists = in_parallel(lambda kind: inventory.by_namespace(kind, namespaces), _READ)
-    read = dict(zip(_READ, lists, strict=True))
+    read = {kind: inventory.by_namespace(kind, namespaces) for kind in KINDS}
     runtime_classes = _runtime_classes(view, namespaces[0], read)
 
     def around(namespace: str) -> Surroundings:

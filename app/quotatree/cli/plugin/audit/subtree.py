@@ -45,6 +45,7 @@ def report(view: UserView, name: str, peaks: Peaks | None = None) -> Json:
     view.require(name)
     view.ask(Inquiry([name], own_limits=True))
     inventory, members = Inventory(view.kubectl, view.rules), view.ledger.tree.subtree(name)
+    inventory.read_ahead({*_KINDS, *needs.KINDS}, set(members))
     branches = _use_by_branch(view, inventory, name)
     total: Amounts = {}
     for amounts in branches.values():
