@@ -11,9 +11,9 @@ from quotatree.cli.plugin.check.pricing import Priced, Pricing, price_in_turn
 from quotatree.cli.plugin.check.targets import Plan, Target
 from quotatree.cli.plugin.check.workload_changes import (
     WorkloadChanges,
-    dropped_while_paused,
     has_new_template,
-    reuses_a_revision,
+    is_paused,
+    revisions_added_and_dropped,
 )
 from quotatree.cli.plugin.inventory import MissingRightError
 from quotatree.core import Json, copies, names
@@ -133,21 +133,16 @@ class Changes:
         kind, namespace = target.manifest.kind, target.manifest.namespace
         stored = old if kind in workloads.WITH_REVISIONS else None
         existing = Existing(old, bool(stored and has_new_template(target, stored)))
-        for child in children.counted_children(kind, target.applied, existing):
-            if child not in limited:
-                continue
-            revisions = self._dependents.of(kind, stored, child) if stored else []
-            if revisions and reuses_a_revision(target, revisions):
-                continue
-            is_level = revisions and workloads.drops_a_revision(
-                kind, target.applied, len(revisions)
-            )
-            demands = change.passing if is_level else change.caused
-            demands.append(Demand(namespace, charge_of(child, {}), 1))
-        if stored and kind == workloads.DEPLOYMENTS and target.applied["spec"].get("paused"):
-            replica_sets = self._dependents.of(kind, stored, workloads.REPLICA_SETS)
-            dropped = dropped_while_paused(target, replica_sets)
-            change.caused.append(Demand(namespace, charge_of(workloads.REPLICA_SETS, {}), -dropped))
+        new = children.counted_children(kind, target.applied, existing)
+        for child in sorted(limited):
+            added, dropped, cost = new.count(child), 0, charge_of(child, {})
+            if stored and (added or is_paused(target)):
+                revisions = self._dependents.of(kind, stored, child)
+                added, dropped = revisions_added_and_dropped(target, revisions)
+            if added and dropped:  # The old one goes only once the update has finished.
+                change.passing.append(Demand(namespace, cost, added))
+            elif added or dropped:
+                change.caused.append(Demand(namespace, cost, added - dropped))
 
     def _pod(self, manifest: Manifest, priced: Priced) -> Change:
         cost, namespace = pods.pod_charge(priced.pod, self._rules), manifest.namespace

@@ -45,14 +45,25 @@ def reuses_a_revision(target: Target, revisions: list[Json]) -> bool:
     return False
 
 
-def dropped_while_paused(target: Target, replica_sets: list[Json]) -> int:
-    """Return how many ReplicaSets a paused Deployment is sure to delete from its history.
+def is_paused(target: Target) -> bool:
+    is_a_deployment = target.manifest.kind == workloads.DEPLOYMENTS
+    return is_a_deployment and bool(target.applied["spec"].get("paused"))
 
-    Those of any other template than the applied one are its history. One with pods stays.
+
+def revisions_added_and_dropped(target: Target, revisions: list[Json]) -> tuple[int, int]:
+    """Say how the history changes of a workload that is paused, or else has a new template.
+
+    A paused Deployment's history is the ReplicaSets of any other template than the applied one.
+    It cuts that at once, but one with pods stays.
     """
-    history = [each for each in replica_sets if not reuses_a_revision(target, [each])]
-    idle = [x for x in history if not (x["spec"].get("replicas") or x["status"].get("replicas"))]
-    return max(0, len(idle) - workloads.history_limit(target.applied))
+    kind, workload = target.manifest.kind, target.applied
+    if is_paused(target):
+        old = [each for each in revisions if not reuses_a_revision(target, [each])]
+        idle = [x for x in old if not (x["spec"].get("replicas") or x["status"].get("replicas"))]
+        return 0, max(0, len(idle) - workloads.history_limit(workload))
+    if reuses_a_revision(target, revisions):
+        return 0, 0
+    return 1, int(workloads.drops_a_revision(kind, workload, len(revisions)))
 
 
 class WorkloadChanges:
