@@ -6,17 +6,10 @@ from quotatree.core import Json
 from quotatree.core.costs import keys, quantity
 from quotatree.core.costs.quantity import ONE
 
-SIZES = {"": 1, "Mi": 2**20, "Gi": 2**30}
+_SIZES = {"": 1, "Mi": 2**20, "Gi": 2**30}
 _LONGEST = 10  # An amount that would take more characters than this keeps its exact form.
 # The fields of a limit's row that decide its unit, as far as it has them.
 _FIELDS = ("hard", "used", "guaranteed", "asked", "after")
-
-
-def unit_for(key: str, largest: float) -> str:
-    """Bytes are in Gi, however a quota spells them, unless even the largest amount is below 1Gi."""
-    if not keys.is_in_bytes(key):
-        return ""
-    return "Gi" if largest >= SIZES["Gi"] else "Mi"
 
 
 class Units:
@@ -40,7 +33,7 @@ class Units:
         hard, parts = quantity.parse(row["hard"]), _nearest(size, unit)
         if row["hard"] and size != hard:
             if field == "left":  # More room is never promised than there is.
-                parts = min(parts, _below(size // SIZES[unit] + 1, unit))
+                parts = min(parts, _below(size // _SIZES[unit] + 1, unit))
             if parts == _nearest(hard, unit):
                 parts = _below(parts, unit) if size < hard else parts + _step(parts, unit)
         return _written(parts, unit, row[field])
@@ -49,7 +42,10 @@ class Units:
         return ", ".join(f"{key}={self.show(key, amount)}" for key, amount in amounts.items())
 
     def _unit(self, key: str) -> str:
-        return unit_for(key, self._largest.get(keys.canonical(key), 0))
+        """Bytes are in Gi, however a quota spells them, unless even the largest is below 1Gi."""
+        if not keys.is_in_bytes(key):
+            return ""
+        return "Gi" if self._largest.get(keys.canonical(key), 0) >= _SIZES["Gi"] else "Mi"
 
 
 def amounts_of(rows: Iterable[Json]) -> list[Json]:
@@ -66,8 +62,8 @@ def _step(parts: int, unit: str) -> int:
 
 
 def _nearest(size: int, unit: str) -> int:
-    step = _step(size // SIZES[unit], unit)
-    return (2 * size + step * SIZES[unit]) // (2 * step * SIZES[unit]) * step
+    step = _step(size // _SIZES[unit], unit)
+    return (2 * size + step * _SIZES[unit]) // (2 * step * _SIZES[unit]) * step
 
 
 def _below(parts: int, unit: str) -> int:

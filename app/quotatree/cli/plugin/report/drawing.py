@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from quotatree.cli.plugin.report.command import owners_in
 from quotatree.cli.plugin.screen import Cell, Line, Screen, heading, without_repeats
 from quotatree.cli.plugin.text import styled
-from quotatree.cli.plugin.units import SIZES, unit_for
+from quotatree.cli.plugin.units import Units
 from quotatree.core import Json
-from quotatree.core.costs import keys
 
 _HEADER = ("", "OVER TIME", "MEAN", "PEAK", "HOURS", "LIMIT", "NEAR", "DATA", "REFUSED", "QUOTA")
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -30,16 +29,14 @@ def draw(screen: Screen, report: Json) -> None:
     screen.tree(lines)
 
 
-def _units(report: Json) -> dict[str, str]:
-    """Return the unit of each canonical key."""
-    largest: dict[str, float] = {}
-    for row in (row for owner in owners_in(report) for row in owner["rows"]):
-        key = keys.canonical(row["key"])
-        largest[key] = max(largest.get(key, 0), row["peak"] or 0, row["limit"] or 0)
-    return {key: unit_for(key, amount) for key, amount in largest.items()}
+def _units(report: Json) -> Units:
+    rows = (row for owner in owners_in(report) for row in owner["rows"])
+    return Units(
+        {row["key"]: _quantity(row[name] or 0)} for row in rows for name in ("peak", "limit")
+    )
 
 
-def _tree(node: Json, units: dict[str, str], lead: str, indent: str) -> Iterator[Line]:
+def _tree(node: Json, units: Units, lead: str, indent: str) -> Iterator[Line]:
     said = []
     if node["lastSeen"]:
         said.append(f"last seen {node['lastSeen']}")
@@ -57,7 +54,7 @@ def _tree(node: Json, units: dict[str, str], lead: str, indent: str) -> Iterator
             yield from _tree(child, units, indent + "├── ", indent + "│   ")
 
 
-def _rows(rows: list[Json], units: dict[str, str], stem: str) -> list[Line]:
+def _rows(rows: list[Json], units: Units, stem: str) -> list[Line]:
     """Those with no quota come first, so that an empty cell below a quota's name means the same."""
     told_by_quotas = [_use(row) for row in rows if row["quota"]]
     shown = (row for row in rows if row["quota"] or _use(row) not in told_by_quotas)
@@ -65,12 +62,12 @@ def _rows(rows: list[Json], units: dict[str, str], stem: str) -> list[Line]:
     return [Line(stem, each) for each in without_repeats(cells, _HEADER.index("QUOTA"))]
 
 
-def _cells(row: Json, units: dict[str, str], stem: str) -> list[Cell]:
+def _cells(row: Json, units: Units, stem: str) -> list[Cell]:
     amounts = (row[name] for name in ("mean", "peak", "resourceHours", "limit"))
     return [
         stem + row["key"],
         styled(_chart(row), "green"),
-        *(_amount(amount, units[keys.canonical(row["key"])]) for amount in amounts),
+        *("" if each is None else units.show(row["key"], _quantity(each)) for each in amounts),
         _percent(row["nearShare"]),
         _percent(row["dataShare"]),
         _refusals(row),
@@ -102,15 +99,9 @@ def _refusals(row: Json) -> str:
     return f"{row['refused']}{warned}"
 
 
-def _amount(amount: float | None, unit: str) -> str:
-    """Round as the other tables do, and large figures further. Some use never shows as none."""
-    if amount is None:
-        return ""
-    number = amount / SIZES[unit]
-    if 0 < number < 0.001:
-        return f"<0.001{unit}"
-    decimals = 3 if number < 1 else 0 if number >= 100 else 1 if unit or number >= 10 else 2
-    return f"{round(number, decimals):.15g}{unit}" if number else "0"
+def _quantity(figure: float) -> str:
+    """A mean has no end of decimals, so it keeps only those among its first three digits."""
+    return f"{figure:.3g}" if figure < 100 else f"{figure:.0f}"
 
 
 def _percent(share: float | None) -> str:
