@@ -11,7 +11,7 @@ import yaml
 from quotatree.cli.plugin import kubectl
 from quotatree.cluster import resources
 from quotatree.core import names
-from quotatree.core.quotas.raises import parse_time
+from quotatree.core.quotas.raises import parse_time, write_time
 from tests.support import manifests as m
 from tests.support.api import eventually, ok
 from tests.support.workloads import play_kubelet
@@ -201,15 +201,33 @@ def test_raise(api, plugin):
     assert ("71.5Gi/400Gi" in drawn, f"+10 until {added['until']}" in drawn) == (True, True)
     tenant = api.tenant()
     api.grant(tenant, "admin", org)
-    assert "cannot patch" in plugin.run(
-        "raise", org, "cpu=1", "--for=1h", f"--as={tenant.user}", code=1
-    )
+    ok(api.patch(quota, {"metadata": {"annotations": {names.CONTACT: "#platform"}}}))
+    asked = f"raise {org} cpu=1 --for 1h"
+    said = plugin.run(*asked.split(), f"--as={tenant.user}", code=1)
+    assert f"HRQ {org}/limits; ask #platform to run: kubectl quotatree {asked}\n" in said
+    said = plugin.run(*asked.split(), f"--as={api.tenant().user}", code=2)
+    assert f"that describe shows, to run: kubectl quotatree {asked}\n" in said
+    end = write_time(time.time() + 3600)
+    said = plugin.run("raise", org, "cpu=500m", "--until", end)
+    assert f"requests.cpu is now 12500m: 2 + 10 until {added['until']} + 500m until {end}" in said
     for args, wrong in (
         (["cpu=1", "--for=soon"], "--for"),
         (["cpu=lots", "--for=1h"], "must be a quantity"),
         (["pods=1", "--for=1h"], "limits pods"),
     ):
         assert wrong in plugin.run("raise", org, *args, code=2)
+
+
+def test_raise_tells_of_the_limits_that_it_cannot_lift(api, plugin):
+    _, org, a, _ = api.tree({"pods": "9"}, eachChild={"hard": {"pods": "2"}})
+    _, project, *_ = api.project({"pods": "1"}, members=0)
+    said = " ".join(plugin.run("raise", org, "pods=1", "--for=1h").split())
+    assert "Note: eachChild still caps each child at pods=2; no raise lifts that" in said
+    for name, wrong in (
+        (a, f"pods is capped by HRQ {org}/limits (eachChild, for {a}); no raise lifts that"),
+        (project, "the ProjectQuota of that name has no raises"),
+    ):
+        assert wrong in plugin.run("raise", name, "pods=1", "--for=1h", code=2)
 
 
 def test_raise_cancel(api, plugin):
@@ -222,7 +240,8 @@ def test_raise_cancel(api, plugin):
     tenant = api.tenant()
     api.grant(tenant, "admin", org)
     cancel = "raise", org, "--cancel"
-    assert "cannot patch" in plugin.run(*cancel, "--quota=limits", f"--as={tenant.user}", code=1)
+    said = plugin.run(*cancel, "--quota=limits", f"--as={tenant.user}", code=1)
+    assert f"a cluster admin to run: kubectl quotatree raise {org} --quota limits --cancel" in said
     for args, wrong in (
         (cancel, "choose one with --quota"),
         ((*cancel, "pods=1"), "takes no KEY=AMOUNT"),

@@ -1,7 +1,18 @@
 """Finds the tool whose manifest states a field, and whose next apply would undo an edit of it."""
 
-from quotatree.cli.plugin.check.dry_runs import last_applied
+import json
+
 from quotatree.core import Json
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def last_applied(live: Json) -> Json:
+    try:
+        applied = json.loads((live["metadata"].get("annotations") or {}).get(_LAST_APPLIED, "{}"))
+    except ValueError:
+        return {}
+    return applied if isinstance(applied, dict) else {}
 
 
 def applier_of(obj: Json, *path: str, in_part: bool = False) -> str | None:

@@ -18,7 +18,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from quotatree.cli.plugin import connecting
-from quotatree.cli.plugin.arguments import namespace_in, seconds_in
+from quotatree.cli.plugin.arguments import moment_in, namespace_in, seconds_in
 from quotatree.cli.plugin.kubectl import Kubectl
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.core import Json
@@ -101,6 +101,9 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     adding.add_argument("amounts", nargs="+", default=[], metavar="KEY=AMOUNT").required = False
     lasting = adding.add_mutually_exclusive_group(required=True)
     lasting.add_argument("--for", dest="duration", type=seconds_in, help="such as 12h or 7d")
+    lasting.add_argument(
+        "--until", type=moment_in, metavar="TIME", help="such as 20:00, or 2030-01-31T18:00Z"
+    )
     lasting.add_argument("--cancel", action="store_true", help="end the HRQ's raises instead")
     adding.add_argument(
         "--reason", default="", metavar="TEXT", help="why; it is kept with the raise"
@@ -196,14 +199,9 @@ def _run(args: argparse.Namespace, kubectl: Kubectl, namespace: str | None) -> t
 
             return delete.report(kubectl, args.name, args.timeout), delete.draw
         case "raise":
-            from quotatree.cli.plugin import raising
+            from quotatree.cli.plugin.raising import command as raising
 
-            if args.cancel:
-                return raising.cancel(kubectl, args.name, args.amounts, args.quota), raising.draw
-            amounts = raising.amounts_in(args.amounts)
-            return raising.report(
-                kubectl, args.name, amounts, args.duration, args.reason, args.quota
-            ), raising.draw
+            return raising.run(kubectl, args), raising.draw
     return _look(args, kubectl, namespace)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from quotatree.cli.plugin.arguments import written
 from quotatree.cli.plugin.prometheus import Prometheus, literal
 from quotatree.cluster.errors import SetupError
 from quotatree.core.costs import keys
 from quotatree.core.costs.charge import Amounts
 from quotatree.core.costs.quantity import ONE
 
-_HOUR, _DAY = 3600, 86400
 _MOMENTS = 744  # Data is looked for at this many moments, which is each hour of a month.
 _ENOUGH_PERCENT = 90  # A restart of Prometheus or a short outage is not worth a note.
 
@@ -21,7 +21,7 @@ class Peaks(NamedTuple):
 
     def notes(self, namespace: str, shown: list[str], limited: Collection[str]) -> Iterator[str]:
         """`limited` are the keys that an HRQ in or above the namespace limits now."""
-        period = _written(self.seconds)
+        period = written(self.seconds)
         missing = [key for key in shown if key not in self.amounts]
         if unlimited := [key for key in missing if key not in limited]:
             yield (
@@ -50,7 +50,7 @@ def read(prometheus: Prometheus, namespace: str, seconds: int) -> Peaks:
     if not prometheus.query(f"count(last_over_time(quotatree_quotas[{seconds}s]))"):
         raise SetupError(
             f"Prometheus at {prometheus.address} has none of quotatree's private series from the "
-            f"last {_written(seconds)}; have it scrape them (see docs/monitoring.md), or leave "
+            f"last {written(seconds)}; have it scrape them (see docs/monitoring.md), or leave "
             "out --prometheus"
         )
     series = f"quotatree_subtree_usage{{namespace={literal(namespace)}}}"
@@ -67,10 +67,3 @@ def read(prometheus: Prometheus, namespace: str, seconds: int) -> Peaks:
         return found
 
     return Peaks(seconds, by_key(highest, ONE), by_key(moments, 100 * step / seconds))
-
-
-def _written(seconds: int) -> str:
-    for unit, size in (("d", _DAY), ("h", _HOUR), ("m", 60)):
-        if seconds % size == 0:
-            return f"{seconds // size}{unit}"
-    return f"{seconds}s"

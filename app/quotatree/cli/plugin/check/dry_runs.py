@@ -13,7 +13,6 @@ from quotatree.core import Json, names
 from quotatree.core.costs import keys
 from quotatree.core.forecasts import workloads
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _DRY_RUN = {"dryRun": "All", "fieldValidation": "Strict"}
 # Kubernetes gives no other sign of why it forbade a request.
 _BY_A_QUOTA = re.compile(r"exceeded quota|must specify|status unknown for quota")
@@ -42,14 +41,6 @@ def read_live(kubectl: Kubectl, manifest: Manifest) -> Json | bool | None:
         manifest.resource.path(manifest.namespace), fieldSelector=f"metadata.name={manifest.name}"
     )
     return False if found is None else next(iter(found), None)
-
-
-def last_applied(live: Json) -> Json:
-    try:
-        applied = json.loads((live["metadata"].get("annotations") or {}).get(_LAST_APPLIED, "{}"))
-    except ValueError:
-        return {}
-    return applied if isinstance(applied, dict) else {}
 
 
 def applier_of(live: Json, managers: Collection[str]) -> str:

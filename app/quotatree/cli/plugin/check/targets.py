@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from quotatree.cli.plugin.appliers import last_applied
 from quotatree.cli.plugin.check import dry_runs, patches
 from quotatree.cli.plugin.check.dry_runs import DryRun
 from quotatree.cli.plugin.check.files import Manifest
@@ -96,7 +97,7 @@ class Plan:
 def read(kubectl: Kubectl, manifests: list[Manifest]) -> list[Target]:
     found = in_parallel(lambda manifest: dry_runs.read_live(kubectl, manifest), manifests)
     return [
-        Target(manifest, live, before=dry_runs.last_applied(live))
+        Target(manifest, live, before=last_applied(live))
         if isinstance(live, dict)
         else Target(manifest, hidden=live is False)
         for manifest, live in zip(manifests, found, strict=True)
