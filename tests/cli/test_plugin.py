@@ -139,7 +139,8 @@ def test_a_tenant_with_view_sees_their_room_and_no_sibling(api, plugin):
     assert sibling not in said + str(report)
     for hidden in (sibling, org, "nowhere"):
         refused = plugin.run("describe", hidden, flag, code=2)
-        assert f'needs "list" on {names.HRQS} in namespace "{hidden}"' in refused
+        assert f'needs "list" on {names.HRQS} in namespace "{hidden}"; check the name' in refused
+    assert "delegation is off" in plugin.run("create", f"{leaf}-a", "--parent", leaf, flag, code=1)
     assert "you may not list projectquotas" in plugin.run("project", flag, code=2)
     api.grant(tenant, "view", org)
     assert sibling in plugin.run("describe", leaf, flag)
@@ -180,7 +181,7 @@ def test_describe_says_so_while_the_service_is_down(fleet, admin, plugin):
     fleet.start()
     _, org, a, _ = admin.tree({"secrets": "1"})
     fleet.stop_all()
-    assert "the quotatree service is down" in plugin.run("describe", a, code=2)
+    assert "down or switched off (a cluster admin can" in plugin.run("describe", a, code=2)
     assert "failed calling webhook" in plugin.run("create", f"{a}-new", "--parent", a, code=2)
     assert "0/1" in plugin.run("tree", org)
 
@@ -382,7 +383,8 @@ def test_move(api, plugin):
     assert f"leaves HRQ {org}/limits secrets 3 1 9" in said
     assert f"joins HRQ {other}/limits secrets 0 2 1 over" in said
     assert parent() == org
-    assert "would make a cycle" in plugin.run("move", org, "--to", a, "--dry-run", code=1)
+    (refused,) = plugin.run("move", "--dry-run", org, "--to", a, code=1).splitlines()
+    assert "would make a cycle" in refused
     plugin.run("move", a, "--to", other)
     api.used_becomes(target, {"secrets": "2"})
     plugin.run("move", a, "--to", "")

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from quotatree.cli.plugin.arguments import moment_in
+from quotatree.cli.plugin.main import _parser
 from quotatree.cli.plugin.raising import choice
 from quotatree.cluster import resources
 from quotatree.cluster.errors import SetupError
@@ -41,3 +42,18 @@ def test_raise_says_that_hncs_kind_has_no_raises():
         SetupError, match="HRQ org/limits limits pods, but HNC's kind has no raises"
     ):
         choice.to_raise(kubectl, [], "org", ["pods"], None)
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_dry"),
+    [
+        ([], False),
+        (["--dry-run"], True),
+        (["--dry-run=server"], True),
+        (["--dry-run=client"], True),
+        (["--dry-run=none"], False),
+    ],
+)
+def test_a_dry_run_does_not_take_the_name_for_its_value(flags, is_dry):
+    args = _parser([]).parse_args(["move", *flags, "team", "--to", "org"])
+    assert (args.name, args.dry_run) == ("team", is_dry)

@@ -132,3 +132,15 @@ def test_check_knows_that_a_node_selector_keeps_pods_out_of_a_pool(api, plugin, 
     ):
         report = plugin.check(None, *files, user=lead.user)
         assert (report["limits"], report["unknown"]) == ([], [])
+
+
+def test_a_lead_is_told_a_mistyped_namespace_from_anothers(api, plugin, home, lead):
+    child, typo, other = child_of(api, lead, home), unique(home), api.namespace()
+    flag, missing = f"--as={lead.user}", f'namespace "{typo}" does not exist'
+    for args in (["create", unique(typo), "--parent", typo], ["move", child, "--to", typo]):
+        assert plugin.run(*args, flag, code=1) == f"{missing}; you lead {home}\n"
+    said = plugin.run("create", unique(other), "--parent", other, flag, code=1)
+    assert said.startswith(f'you do not lead "{other}"; you lead {home}')
+    assert missing in plugin.run("describe", typo, flag, code=2)
+    assert plugin.run("describe", flag, code=2).endswith(f"; you lead {home}\n")
+    assert "exists neither" in plugin.check(typo, m.secret(), user=lead.user, code=2)

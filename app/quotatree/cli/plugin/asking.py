@@ -32,7 +32,10 @@ def ask(kubectl: Kubectl, inquiry: Inquiry) -> Json:
     if answer is not None:
         return answer
     if reply.ok:
-        raise NoAnswerError("the quotatree service is down or switched off")
+        raise NoAnswerError(
+            "the quotatree service is down or switched off (a cluster admin can look at its pods, "
+            "or switch it on with helm upgrade)"
+        )
     if reply.code == 404:
         raise NoAnswerError("quotatree is not installed, or is older than this plugin")
     if reply.code == 403 and 'cannot create resource "inquiries"' in reply.message:

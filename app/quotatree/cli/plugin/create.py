@@ -3,8 +3,9 @@
 from quotatree.cli.plugin.asking import MayNotAskError, ask
 from quotatree.cli.plugin.kubectl import Kubectl
 from quotatree.cli.plugin.polling import wait_for
-from quotatree.cli.plugin.reply import Reply
+from quotatree.cli.plugin.reply import BY_RBAC, Reply
 from quotatree.cli.plugin.screen import Screen
+from quotatree.cli.plugin.standing import refusal_of_parent
 from quotatree.cli.plugin.text import styled
 from quotatree.cluster import resources
 from quotatree.cluster.errors import SetupError
@@ -27,6 +28,13 @@ def report(kubectl: Kubectl, name: str, parent: str, seconds: int) -> Json:
     refusal, notes = None if reply.ok else reply.message, reply.warnings
     if reply.code == 409:
         refusal = _objection_to_the_stored_one(kubectl, name, parent, reply)
+    elif refusal and BY_RBAC.search(refusal):
+        refusal += (
+            "; delegation is off, or you are not in the chart's delegation.creators, so ask a "
+            "cluster admin"
+        )
+    elif refusal:
+        refusal = refusal_of_parent(kubectl, parent, reply)
     if refusal is None:
         notes += _wait_until_ready(kubectl, name, parent, seconds)
     return {

@@ -119,13 +119,12 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
         help="'' for none",
     )
     moving.add_argument(
-        "--dry-run",
-        nargs="?",
-        const="server",
-        default="none",
-        choices=["server", "client", "none"],
-        help="only show what each quota would become",
+        "--dry-run", action="store_true", help="only show what each quota would become"
     )
+    # As for kubectl, it takes a value only after "=", and never the next word.
+    hidden: Json = {"dest": "dry_run", "help": argparse.SUPPRESS}
+    moving.add_argument("--dry-run=server", "--dry-run=client", action="store_true", **hidden)
+    moving.add_argument("--dry-run=none", action="store_false", **hidden)
     return parser
 
 
@@ -180,8 +179,8 @@ def _look(args: argparse.Namespace, kubectl: Kubectl, namespace: str | None) -> 
             return project.report(view.read_all(), args.name, namespace), project.draw
     from quotatree.cli.plugin import move
 
-    dry_run = args.dry_run != "none"
-    return move.report(view.read_all(), args.name, args.to or None, dry_run=dry_run), move.draw
+    report = move.report(view.read_all(), args.name, args.to or None, dry_run=args.dry_run)
+    return report, move.draw
 
 
 def _run(args: argparse.Namespace, kubectl: Kubectl, namespace: str | None) -> tuple[Json, Draw]:

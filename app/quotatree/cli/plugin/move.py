@@ -6,6 +6,7 @@ from quotatree.cli.plugin.appliers import applier_of
 from quotatree.cli.plugin.inventory import Inventory, MissingRightError
 from quotatree.cli.plugin.reported import Reported
 from quotatree.cli.plugin.screen import Cell, Screen, without_repeats
+from quotatree.cli.plugin.standing import refusal_of_parent
 from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 from quotatree.cli.plugin.view import UserView
@@ -27,7 +28,9 @@ def report(view: UserView, name: str, parent: str | None, *, dry_run: bool) -> J
     left = view.ledger.tree.placed[name].parent
     if left != parent:
         raise SetupError(
-            f'"{left}" would still be the parent, by the labels of HNC or Accurate; remove those'
+            f'"{left}" would still be the parent, since HNC or Accurate says so. Move it with that '
+            "tool, or if none runs, remove what it left: the labels that end in "
+            f"{names.HNC_DEPTH_SUFFIX}, {names.HNC_SUBNAMESPACE_OF} or {names.ACCURATE_PARENT}"
         )
     if any(change["after"] is None for change in changes):
         notes.append("you may not list everything that moves, so some figures are unknown")
@@ -46,10 +49,10 @@ def report(view: UserView, name: str, parent: str | None, *, dry_run: bool) -> J
         "parent": parent,
         "dryRun": dry_run,
         "allowed": reply.ok,
-        "refusal": None if reply.ok else reply.message,
+        "refusal": None if reply.ok else refusal_of_parent(view.kubectl, parent, reply),
         "guaranteesLeftShort": short,
         "changes": changes,
-        "notes": notes,
+        "notes": notes if reply.ok else reply.warnings,  # The others are about its effects.
     }
 
 
@@ -103,6 +106,9 @@ def _changes(view: UserView, name: str, parent: str | None) -> list[Json]:
 
 
 def draw(screen: Screen, report: Json) -> None:
+    if not report["allowed"]:
+        screen.lines([styled(report["refusal"], "red")])
+        return
     if short := report["guaranteesLeftShort"]:
         screen.lines([*(styled(f"Warning: {warning}", "red") for warning in short), ""])
     units = Units(amounts_of(report["changes"]))
@@ -120,8 +126,5 @@ def draw(screen: Screen, report: Json) -> None:
     elif not short:
         screen.lines(["No quota is affected, as far as you can see."])
     where = f"under {report['parent']}" if report["parent"] else "out of its tree"
-    if report["allowed"]:
-        dry_run = " (dry run)" if report["dryRun"] else ""
-        screen.lines(["", f"namespace/{report['namespace']} moved {where}{dry_run}"])
-    else:
-        screen.lines(["", styled(report["refusal"], "red")])
+    dry_run = " (dry run)" if report["dryRun"] else ""
+    screen.lines(["", f"namespace/{report['namespace']} moved {where}{dry_run}"])

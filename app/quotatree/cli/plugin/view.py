@@ -8,6 +8,7 @@ from urllib.parse import quote
 from quotatree.cli.plugin.asking import NoAnswerError, ask, in_batches
 from quotatree.cli.plugin.kubectl import Kubectl, in_parallel
 from quotatree.cli.plugin.reported import Reported, reported_by
+from quotatree.cli.plugin.standing import standing_in
 from quotatree.cluster import resources
 from quotatree.cluster.errors import ApiError, SetupError
 from quotatree.core import Json, names
@@ -262,6 +263,11 @@ class UserView:
     def require(self, namespace: str) -> None:
         """Fail unless the service has told of this namespace."""
         if right := self.forbidden.get(namespace):
-            raise SetupError(f'you may not see the room in "{namespace}": that needs {right}')
+            standing = standing_in(self.kubectl, namespace)
+            if not standing.is_absent:
+                advice = standing.leads or "; check the name, or give that of a namespace of yours"
+                raise SetupError(
+                    f'you may not see the room in "{namespace}": that needs {right}{advice}'
+                )
         if namespace not in self.namespaces:
             raise SetupError(f'namespace "{namespace}" does not exist')

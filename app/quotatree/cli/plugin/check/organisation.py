@@ -7,6 +7,7 @@ from quotatree.cli.plugin.inventory import Inventory, MissingRightError
 from quotatree.cli.plugin.keeping import Keeping
 from quotatree.cli.plugin.kubectl import in_parallel
 from quotatree.cli.plugin.reported import Reported
+from quotatree.cli.plugin.standing import standing_in
 from quotatree.cli.plugin.view import UserView
 from quotatree.cluster.errors import SetupError
 from quotatree.core import Json, names
@@ -206,8 +207,9 @@ class Organisation:
         return name not in self.view.namespaces
 
     def _require_known(self, name: str) -> None:
-        if right := self.view.forbidden.get(name):
-            raise CannotTellError(f"you need {right}")
+        right = self.view.forbidden.get(name)
+        if right and not standing_in(self.view.kubectl, name).is_absent:
+            raise CannotTellError(f"you need {right}, or that namespace does not exist")
         if name not in self.view.namespaces:
             raise SetupError(f'namespace "{name}" exists neither in the cluster nor in the files')
 
