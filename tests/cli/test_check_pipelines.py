@@ -33,9 +33,8 @@ def test_a_failure_names_the_file_and_the_object_that_tips_it_over(api, plugin, 
     assert row["tippedBy"] == {"file": str(file), "object": f"Deployment w in {a}"}
     assert row["overBy"] == "3"
     said = " ".join(plugin.run("check", "-n", a, "-f", tmp_path, code=1).split())
-    assert (
-        f"{file}: Deployment w in {a} tips HRQ {org}/limits over, and the files lack cpu=3" in said
-    )
+    overflow = f"overfills HRQ {org}/limits: the files need cpu=3 more than there is room for"
+    assert f"cpu 0 6 6 3 over by 3 {file}: Deployment w in {a} {overflow}" in said
     file.write_text("apiVersion: v1\nkind: Secret\nmetadata: {}\n")
     said = plugin.run("check", "-n", a, "-f", tmp_path, code=2)
     assert f"{file}: a Secret has no metadata.name" in said

@@ -68,7 +68,10 @@ def test_describe_finds_the_tightest_and_the_heaviest(api, plugin):
         (f"HRQ {org}/limits", "requests.cpu", "1"),
         (f"ResourceQuota {a}/own", "secrets", "3"),
     }
-    assert f"HRQ {org}/limits {b} requests.cpu=3" in " ".join(plugin.run("describe", a).split())
+    said = " ".join(plugin.run("describe", a).split())
+    assert f"HRQ {org}/limits {b} requests.cpu=3" in said
+    assert said.count("tightest") == 2
+    assert "tightest" not in plugin.run("describe", b)  # There each key has only one limit.
     assert "No limit applies" in plugin.run("describe", api.namespace())
 
 
@@ -99,7 +102,7 @@ def test_describe_groups_a_long_waiting_list_and_fits_a_terminal(api, plugin, ti
     lines = in_a_terminal(plugin, 72, "describe", org)
     assert max(map(len, lines)) <= 72
     said = " ".join(" ".join(lines).split())
-    for part in ("(13 workloads)", "and 11 more", "tightest", "must specify requests.cpu for: app"):
+    for part in ("(13 workloads)", "and 11 more", "must specify requests.cpu for: app"):
         assert part in said
 
 
@@ -367,6 +370,7 @@ def test_a_loan_and_a_guarantee_that_lacks_a_key_are_shown(api, plugin, tidy):
     for command in ("tree", "describe"):
         said = " ".join(plugin.run(command, b).split())
         assert ("1 surge, 1 lent" in said, lacking in said, "memory" in lacking) == (True,) * 3
+    assert "1 kept for others, 1 surge, 1 lent" in plugin.run("describe", a)
 
 
 def test_move(api, plugin):

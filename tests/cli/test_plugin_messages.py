@@ -9,10 +9,12 @@ import pytest
 from quotatree.cli.plugin.arguments import moment_in
 from quotatree.cli.plugin.main import _parser
 from quotatree.cli.plugin.raising import choice
+from quotatree.cli.plugin.reported import reported_by
 from quotatree.cluster import resources
 from quotatree.cluster.errors import SetupError
 from quotatree.core import names
 from quotatree.core.quotas.raises import write_time
+from quotatree.core.quotas.reading import read_quota
 from tests.support import manifests as m
 
 HNC_QUOTA = m.inside("org", m.hrq({"pods": "1", "secrets": "1"}, kind=names.HNC_HRQS))
@@ -57,3 +59,9 @@ def test_raise_says_that_hncs_kind_has_no_raises():
 def test_a_dry_run_does_not_take_the_name_for_its_value(flags, is_dry):
     args = _parser([]).parse_args(["move", *flags, "team", "--to", "org"])
     assert (args.name, args.dry_run) == ("team", is_dry)
+
+
+def test_a_key_that_hncs_kind_has_no_total_for_is_noted():
+    stored = HNC_QUOTA | {"status": {"used": {"pods": "0"}}}
+    (note,) = reported_by(read_quota(names.HNC_HRQS, stored), stored).troubles()
+    assert "HRQ org/limits has no total for secrets;" in note

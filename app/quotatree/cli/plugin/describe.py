@@ -1,11 +1,14 @@
 """`describe`: every limit that binds one namespace, and who is waiting for room."""
 
+from collections import Counter
+
 from quotatree.cli.plugin.keeping import Keeping
 from quotatree.cli.plugin.screen import Cell, Screen, bar, remarks, sharing, without_repeats
 from quotatree.cli.plugin.text import styled
 from quotatree.cli.plugin.units import Units, amounts_of
 from quotatree.cli.plugin.view import UserView
 from quotatree.core import Json
+from quotatree.core.costs import keys
 from quotatree.core.costs.quantity import CEILING, parse
 from quotatree.core.inquiry import Inquiry
 
@@ -81,17 +84,18 @@ def _units(report: Json) -> Units:
     )
 
 
-def _cells(row: Json, units: Units) -> list[Cell]:
+def _cells(row: Json, units: Units, *, has_rivals: bool) -> list[Cell]:
     none = "?" if row["hard"] else "-"
     amounts = units.of(row, "used"), units.of(row, "hard", none), units.of(row, "left", none)
-    mark = styled("tightest" if row.get("tightest") else "", "bold")
+    mark = styled("tightest" if has_rivals and row.get("tightest") else "", "bold")
     shared = sharing(row, units, kept="kept for others")
     return [row["key"], bar(row), *amounts, row["quota"] + remarks(row), mark, shared]
 
 
 def _draw_limits(screen: Screen, rows: list[Json], units: Units, used: str, hard: str) -> None:
     header = ["KEY", "", used, hard, "LEFT", "QUOTA", "", ""]
-    cells = [_cells(row, units) for row in rows]
+    limits = Counter(keys.canonical(row["key"]) for row in rows if row["hard"])
+    cells = [_cells(row, units, has_rivals=limits[keys.canonical(row["key"])] > 1) for row in rows]
     screen.table(header, without_repeats(cells, header.index("KEY"), header.index("QUOTA")))
 
 

@@ -4,11 +4,11 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from quotatree.core import Json
+from quotatree.core import Json, names
 from quotatree.core.costs import keys, pools, scopes
 from quotatree.core.costs.charge import Amounts, add
 from quotatree.core.costs.quantity import parse
-from quotatree.core.ledger.room import QuotaRoom, left, withheld
+from quotatree.core.ledger.room import QuotaRoom, borrowed, left, withheld
 from quotatree.core.quotas.fields import status_of
 from quotatree.core.quotas.quota import Limit, Quota
 from quotatree.core.quotas.raises import write_time
@@ -47,7 +47,9 @@ class Reported:
         """Give the figures as one namespace has `seen` them, or else as one with no guarantee."""
         quota, used = self.quota, self.used.get(limit.key)
         room = (seen or QuotaRoom(quota, self.used, self.kept, vacant=self.vacant)).of(limit)
-        kept = withheld(room._replace(vacant=0)) if seen else room.kept
+        # A guarantee can be taken as if the lent room were not in use, so a loan does not cut it.
+        repaid = room._replace(used=room.used - borrowed(room), lent=0, vacant=0)
+        kept = withheld(repaid) if seen else room.kept
         capped = limit in quota.limits
         guarantees = (each.hard for each in quota.guarantees if each.key == limit.key)
         guaranteed = next(guarantees, 0) if quota.enforcing else 0
@@ -89,6 +91,12 @@ class Reported:
             return []  # Those of the HRQ that gives it are told.
         if not self.status:
             return [f"{label} has no status yet, so its use is unknown"]
+        unknown = [x.written for x in self.quota.limits if x.key not in self.used]
+        if unknown and self.quota.id.kind == names.HNC_HRQS:  # It has no condition that tells.
+            return [
+                f"{label} has no total for {', '.join(unknown)}; if that lasts, a cluster admin "
+                "should look at the chart's rbac.countableKinds"
+            ]
         false = [c for c in self.status.get("conditions") or () if c["status"] != "True"]
         return [
             *(

@@ -14,7 +14,9 @@ def draw(screen: Screen, report: Json) -> None:
             row["quota"] + remarks(row),
             row["key"],
             *(units.of(row, name) for name in ("used", "asked", "after", "hard")),
-            styled("over", "red") if row["over"] else "",
+            styled(f"over by {units.show(row['key'], row['overBy'])}", "red")
+            if row["over"]
+            else "",
             sharing(row, units),
         ]
         for row in report["limits"]
@@ -23,8 +25,8 @@ def draw(screen: Screen, report: Json) -> None:
         header = ["QUOTA", "KEY", "USED", "ASKED", "AFTER", "LIMIT", "", ""]
         screen.table(header, without_repeats(rows, 0))
     overflows = [
-        f"{cited(row['tippedBy'])} tips {row['quota']} over, and the files lack "
-        f"{row['key']}={units.show(row['key'], row['overBy'])} in all"
+        f"{cited(row['tippedBy'])} overfills {row['quota']}: the files need "
+        f"{row['key']}={units.show(row['key'], row['overBy'])} more than there is room for"
         for row in report["limits"]
         if row["over"] and row["enforcing"]
     ]
