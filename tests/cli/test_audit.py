@@ -38,7 +38,26 @@ def test_the_proposal_lets_a_cron_job_run_beside_an_autoscalers_maximum(api, plu
     ok(api.patch(deployment, {"spec": {"replicas": 8}}))
     assert warnings(api.create(m.workload("Job", 4, nightly, "run"), shop)) == []
     api.used_becomes(quota, {"pods": "12", "requests.cpu": "24", "requests.memory": "8Gi"})
-    assert "would make it only warn" in words(plugin.run("audit", shop, "-o", "yaml"))
+    # It is said in the manifest, and on stderr for whoever pipes that into kubectl.
+    assert plugin.run("audit", shop, "-o", "yaml").count("would make it only warn") == 2
+
+
+def test_an_update_that_is_under_way_is_allowed_for(api, plugin):
+    shop = api.namespace("shop")
+    assert "has no children and runs nothing" in plugin.report("audit", shop)["notes"][0]
+    deployment = api.make(m.workload(replicas=2, requests={"cpu": "100m"}), shop)
+    eventually(lambda: len(api.list("pods", shop)), 2)
+    ok(api.patch(deployment, {"spec": m.workload(replicas=2, requests={"cpu": "1"})["spec"]}))
+    # No pod becomes ready, so it stays at two old pods and a new one.
+    eventually(lambda: api.get(deployment)["status"].get("replicas"), 3)
+    api.make(m.pod(), shop)
+    report = plugin.report("audit", shop)
+    cpu = report["figures"]["requests.cpu"]
+    assert [cpu[part] for part in ("now", "updates", "needed")] == ["1200m", "800m", "2"]
+    assert [note.partition(" refuses")[0] for note in report["notes"]] == [
+        "a limit on requests.memory",
+        "a limit on requests.cpu or requests.memory",
+    ]
 
 
 def test_refused_pods_defaults_and_claims_are_allowed_for(api, plugin):
@@ -75,10 +94,12 @@ def test_a_tenant_is_told_of_overhead_the_limits_now_and_pods_that_state_no_requ
     tenant = api.tenant()
     api.grant(tenant, "view", a)
     said = words(plugin.run("audit", a, f"--as={tenant.user}"))
+    refuses = "refuses every pod that does not state it, such as those of"
     for part in (
         "CronJob nightly in a run 2 2.5 0",
         f"ResourceQuota {a}/own 9 - - HRQ {a}/trial (warn only) - 2 - HRQ {org}/limits 20 - -",
-        f"does not state it, such as those of CronJob nightly in {a}, Pod {lone} in {a}; give",
+        f"on requests.memory {refuses} CronJob nightly in {a}; give",
+        f"on requests.cpu or requests.memory {refuses} Pod {lone} in {a}; give",
         f"{a} CronJob nightly in a run, only 1 of 2 pods",
         f"HRQ {a}/trial would apply beside the proposed HRQ",
     ):

@@ -234,6 +234,8 @@ def _print(report: Json, draw: Draw, output: str | None) -> None:
             print(yaml.safe_dump(report.get("hrq", report), sort_keys=False), end="")
             for note in report["notes"] if "hrq" in report else ():
                 print(f"# {printable(note)}")
+                if not sys.stdout.isatty():  # `kubectl apply` would swallow the comment.
+                    print(f"# {printable(note)}", file=sys.stderr)
         case _:
             from quotatree.cli.plugin.screen import Screen
 

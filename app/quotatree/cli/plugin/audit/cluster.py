@@ -39,6 +39,11 @@ def report(view: UserView) -> Json:
         }
         for key in shown
     }
+    notes = [
+        f"the guarantees of {key} add up to more than the nodes hold"
+        for key, each in totals.items()
+        if each["guaranteed"] > each["nodes"]
+    ]
     return {
         "underNoQuota": [
             {
@@ -54,11 +59,7 @@ def report(view: UserView) -> Json:
             key: {name: keys.render(key, n) for name, n in each.items()}
             for key, each in totals.items()
         },
-        "notes": [
-            f"the guarantees of {key} add up to more than the nodes hold"
-            for key, each in totals.items()
-            if each["guaranteed"] > each["nodes"]
-        ],
+        "notes": notes if held else ["the cluster has no node that takes pods"],
     }
 
 
@@ -162,7 +163,7 @@ def draw(screen: Screen, report: Json) -> None:
         return units.show(key, used[key]) if key in used else "limited"
 
     if busy:
-        screen.lines(["Under no quota:"])
+        screen.lines(['Under no quota ("limited" marks a key that a quota does limit):'])
         rows = [[each["namespace"], *(cell(each["used"], key) for key in totals)] for each in busy]
         screen.table(["NAMESPACE", *totals], rows)
     if idle := len(report["underNoQuota"]) - len(busy):

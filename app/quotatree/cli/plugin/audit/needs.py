@@ -17,8 +17,9 @@ from quotatree.core.forecasts.rollouts import Rollout
 from quotatree.core.inquiry import MOST_PODS, Inquiry, PodQuestion
 
 # The causes of a need. The last alone can be met by an HRQ's surge.
-MISSING, CRON_JOB, AUTOSCALER, DAEMON_UPDATE, SURGE = (
+MISSING, UPDATE, CRON_JOB, AUTOSCALER, DAEMON_UPDATE, SURGE = (
     "missing",
+    "updates",
     "cronJobs",
     "autoscalers",
     "daemonSetUpdates",
@@ -70,8 +71,16 @@ def needs_in(view: UserView, inventory: Inventory, namespaces: Sequence[str]) ->
         for pod in pods
         if not workloads.controller_of(pod) and workloads.live_charges([pod])
     }
+    updating = {
+        (namespace, f"{title} {workload['metadata']['name']}")
+        for kind, title in workloads.KINDS.items()
+        for namespace, stored in read[kind].items()
+        for workload in stored
+        if workloads.is_updating(kind, workload)
+    }
     for sender in sorted(senders, key=lambda each: (each.namespace, _ORDER.index(each.kind))):
-        needs = [need for need in _needs(sender) if need.pods]
+        is_updating = (sender.namespace, sender.title) in updating
+        needs = [need for need in _needs(sender, is_updating=is_updating) if need.pods]
         found.needs.extend(needs)
         if needs or sender.now.running:
             next_pods[sender.namespace, sender.title] = sender.now.pod
@@ -107,10 +116,13 @@ def _runtime_classes(view: UserView, top: str, read: dict[str, Objects]) -> dict
     return {name: runtime for name, runtime in found.items() if runtime}
 
 
-def _needs(sender: Sender) -> Iterator[Need]:
+def _needs(sender: Sender, *, is_updating: bool) -> Iterator[Need]:
     whose, now, widest = (sender.namespace, sender.title), sender.now, sender.widest
     cause = CRON_JOB if sender.kind == workloads.CRON_JOBS else MISSING
     yield Need(cause, *whose, _new_pods(now), _growth(now))
+
+    if is_updating and (grown := _growth_by_replacing(now)):
+        yield Need(UPDATE, *whose, sum(pod != now.cost for pod in now.running), grown)
 
     scaled = _growth(widest)
     add(scaled, _growth(now), -1)
@@ -121,6 +133,15 @@ def _needs(sender: Sender) -> Iterator[Need]:
     for cost in widest.costs:
         add(surged, cost.amounts, extra)
     yield Need(SURGE if widest.may_surge else DAEMON_UPDATE, *whose, extra, surged)
+
+
+def _growth_by_replacing(rollout: Rollout) -> Amounts:
+    """Return how much more the running pods will take, once new ones have replaced them all."""
+    total: Amounts = {}
+    add(total, rollout.cost.amounts, min(rollout.wanted, len(rollout.running)))
+    for pod in rollout.running:
+        add(total, pod.amounts, -1)
+    return {key: amount for key, amount in total.items() if amount > 0}
 
 
 def _new_pods(rollout: Rollout) -> int:

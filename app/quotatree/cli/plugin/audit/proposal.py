@@ -6,7 +6,7 @@ from quotatree.cli.plugin.audit import needs
 from quotatree.cli.plugin.audit.needs import Need
 from quotatree.core.costs import keys, quantity
 
-_CAUSES = (needs.MISSING, needs.CRON_JOB, needs.AUTOSCALER, needs.DAEMON_UPDATE)
+_CAUSES = (needs.MISSING, needs.UPDATE, needs.CRON_JOB, needs.AUTOSCALER, needs.DAEMON_UPDATE)
 _HEADROOM = 4  # A limit has a quarter more than is needed, so that the subtree can grow a little.
 
 

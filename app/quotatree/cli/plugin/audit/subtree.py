@@ -1,5 +1,6 @@
 """`audit NAMESPACE`: what a subtree uses and needs, an HRQ for that, and whom its limits break."""
 
+from collections.abc import Iterator
 from functools import cache
 
 from quotatree.cli.plugin.audit import existing, needs
@@ -27,12 +28,14 @@ _NAMED = 5  # A note names this many workloads at most, and -o json has them all
 _PARTS = {
     "now": "in use now",
     needs.MISSING: "+ pods that are missing",
+    needs.UPDATE: "+ updates under way",
     needs.CRON_JOB: "+ a run of each CronJob",
     needs.AUTOSCALER: "+ autoscalers' maxima",
     needs.DAEMON_UPDATE: "+ DaemonSets' updates",
 }
 _CAUSES = {
     needs.MISSING: "now",
+    needs.UPDATE: "once updated",
     needs.CRON_JOB: "in a run",
     needs.AUTOSCALER: "at its maximum",
     needs.DAEMON_UPDATE: "in an update",
@@ -60,8 +63,12 @@ def report(view: UserView, name: str, peaks: Peaks | None = None) -> Json:
 
     if view.partial:
         notes.append(f'some namespaces under "{name}" are hidden from you, and left out')
-    if silent:
-        notes.append(_of_the_silent(silent))
+    elif members == [name] and not (any(total.values()) or found or highest):
+        notes.append(
+            f'"{name}" has no children and runs nothing; give its children the label '
+            f"{names.PARENT}={name}, and audit again"
+        )
+    notes += _of_the_silent(silent)
     if peaks:
         over = (each.quota for each in view.over(name) if not each.quota.is_project)
         notes += peaks.notes(name, shown, {limit.key for quota in over for limit in quota.limits})
@@ -80,14 +87,18 @@ def report(view: UserView, name: str, peaks: Peaks | None = None) -> Json:
     }
 
 
-def _of_the_silent(silent: list[needs.Silent]) -> str:
-    unstated = sorted({key for each in silent for key in each.keys})
-    named = first_few([f"{each.workload} in {each.namespace}" for each in silent], _NAMED)
-    return (
-        f"a limit on {' or '.join(unstated)} refuses every pod that does not state it, such as "
-        f"those of {named}; give them requests or a LimitRange with defaults, and audit "
-        "again, since the figures leave out what is not requested"
-    )
+def _of_the_silent(silent: list[needs.Silent]) -> Iterator[str]:
+    """Yield a note for each set of keys that some workloads leave out."""
+    lacking: dict[str, list[str]] = {}
+    for each in silent:
+        whose = f"{each.workload} in {each.namespace}"
+        lacking.setdefault(" or ".join(each.keys), []).append(whose)
+    for unstated, workloads in lacking.items():
+        yield (
+            f"a limit on {unstated} refuses every pod that does not state it, such as those of "
+            f"{first_few(workloads, _NAMED)}; give them requests or a LimitRange with defaults, "
+            "and audit again, since the figures leave out what is not requested"
+        )
 
 
 def _use_by_branch(view: UserView, inventory: Inventory, name: str) -> dict[str, Amounts]:
