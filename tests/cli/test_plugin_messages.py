@@ -2,6 +2,7 @@
 
 import time
 from argparse import ArgumentTypeError
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
@@ -65,3 +66,9 @@ def test_a_key_that_hncs_kind_has_no_total_for_is_noted():
     stored = HNC_QUOTA | {"status": {"used": {"pods": "0"}}}
     (note,) = reported_by(read_quota(names.HNC_HRQS, stored), stored).troubles()
     assert "HRQ org/limits has no total for secrets;" in note
+
+
+def test_the_version_needs_no_command(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        _parser([]).parse_args(["--version"])
+    assert capsys.readouterr().out == f"quotatree {version('quotatree')}\n"

@@ -35,6 +35,16 @@ def _add_timeout(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--timeout", type=seconds_in, default=default, metavar="TIME", help=summary)
 
 
+class _Version(argparse.Action):
+    """argparse's own action needs the version beforehand, and that is slow to look up."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"quotatree {version('quotatree')}")
+        parser.exit()
+
+
 def _parser(words: list[str]) -> argparse.ArgumentParser:
     """A command whose flags come from its own module gets them only if it is among the words."""
     # Shared by the main parser and each command's, so that flags may stand on either side.
@@ -52,6 +62,7 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
         description="See and try quotas, with your own rights.",
         parents=[shared],
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the plugin's version")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
