@@ -75,7 +75,8 @@ def test_the_apply_warns_of_what_the_caller_may_see(api, trial):
         api.make(m.workload("CronJob", name=f"nightly-{number}", schedule=NEVER), b)
     said = warnings(api.patch(quota, DENY))
     assert (len(said), said[-1].startswith("2 more workload(s)")) == (6, True)
-    assert warnings(api.patch(quota, DENY)) == []
+    # The API server first tries a patch on its cached copy, which may not have the switch yet.
+    eventually(lambda: warnings(api.patch(quota, DENY)), [])
 
 
 def test_the_cap_of_each_child_counts_at_the_apply_and_in_check(api, plugin, tidy):
