@@ -7,6 +7,7 @@ from quotatree.core.ledger.placement import Placement
 from quotatree.core.quotas.quota import QuotaId
 from quotatree.core.verdicts import moves
 from quotatree.engine.watching.upkeep import keeps_what_it_should
+from tests.engine.changes import move
 
 
 def test_moves_and_writes_between_the_slices_leave_the_totals_exact(world, cap, monkeypatch):
@@ -62,6 +63,20 @@ def test_new_keys_are_summed_without_linking_the_tree_again(world, cap, monkeypa
         cap({"cpu": 6})
     assert keeps_what_it_should(ledger)
     assert [world.finish(world.pod("a")) for _ in range(2)] == [{201: 1}, {403: 1}]
+
+
+def test_new_keys_are_summed_in_place_while_a_move_is_held(world, cap, monkeypatch):
+    cap({"pods": 9})
+    assert world.finish(world.pod("a", cpu=2), world.pod("other", cpu=3)) == {201: 2}
+    world.admission.policies["other"] = 30
+    world.submit(move(world, "other", "org"))
+    world.clock.run(1)
+    ledger = world.leader.state.ledger
+    with monkeypatch.context() as patch:
+        patch.setattr(links.Links, "_link", None)
+        cap({"cpu": 6})
+    (budget,) = ledger.budgets.values()
+    assert (list(budget.used.values()), list(budget.held.values())) == ([2000], [3000])
 
 
 def test_a_new_project_quota_is_linked_in_slices_and_takes_no_member_for_a_joiner(

@@ -44,6 +44,8 @@ class Books:
         self.accounts_with_vacancies: dict[str, Account] = {}
         # These are new quotas, each with the namespaces that are yet to be linked to it.
         self.linking: dict[Budget, list[str]] = {}
+        # These have lost their last quota, and are yet to be named in `touched`.
+        self._freed: list[str] = []
         self._over: dict[str, Over] = {}
         self._hrqs: dict[str, list[Budget]] = {}  # By namespace.
         self._project_quotas: dict[str, list[Budget]] = {}  # By project.
@@ -56,7 +58,7 @@ class Books:
     @property
     def is_linking(self) -> bool:
         """Whether `link_more` has anything left to do."""
-        return bool(self.linking or self.child_caps.outdated)
+        return bool(self.linking or self.child_caps.outdated or self._freed)
 
     def budget(self, quota_id: QuotaId) -> Budget | None:
         """Return a quota's budget, or a child cap's."""
@@ -167,8 +169,9 @@ class Books:
         # A namespace is counted by its links alone, so it needs no account for that.
         sums: Sums = {NAMESPACE: {keys.NAMESPACE_COUNT: len(namespaces) * ONE}}
         for name in namespaces:
-            for traits, amounts in self.account(name).sums.items():
-                totals = sums.setdefault(traits, {})
+            for traits, amounts in self.accounts.get(name, _EMPTY).sums.items():
+                if (totals := sums.get(traits)) is None:
+                    totals = sums[traits] = {}
                 for key, amount in amounts.items():
                     totals[key] = totals.get(key, 0) + amount
         return sums

@@ -19,6 +19,13 @@ def _child_terms(quota: Quota) -> object:
     return quota.each_child, quota.excepted, quota.selection, quota.enforcing, quota.contact
 
 
+def _without(over: Over, dropped: set[Budget]) -> Over:
+    rest = dict(over)
+    for budget in dropped:
+        rest.pop(budget, None)
+    return rest
+
+
 class Links(Books):
     """The part of the ledger that follows quotas and namespaces, and not single objects."""
 
@@ -52,11 +59,16 @@ class Links(Books):
 
     def update_children(self, children: Iterable[str]) -> None:
         """Bring these children's caps up to date."""
+        caps = self.child_caps.by_child
         for child in children:
-            if self.child_caps.update(child):
+            before = set(caps.get(child, ()))
+            if not self.child_caps.update(child):
+                if self.guarantees.by_namespace:
+                    self._relink_guarantees(self.tree.subtree(child))
+            elif before.issuperset(after := caps.get(child, ())):
+                self._unlink(before.difference(after), self.tree.subtree(child))
+            else:
                 self._relink(self.tree.subtree(child))
-            elif self.guarantees.by_namespace:
-                self._relink_guarantees(self.tree.subtree(child))
 
     def _put_budget(self, quota: Quota, *, in_slices: bool) -> None:
         self.touched.quotas.add(quota.id)
@@ -68,14 +80,9 @@ class Links(Books):
             if len(promises) > 1:
                 self._relink_guarantees(self.tree.subtree(quota.members.name))
             return
-        settled = not self.tree.held and old not in self.linking
-        if old and old.quota.members == quota.members and settled:
-            # It is over the same namespaces, all for certain, so only its totals are made again.
+        if old and old.quota.members == quota.members:
             old.quota = quota
-            old.forget_totals()
-            self._move(list(old.members), frozenset(), frozenset({(old, True)}))
-            self._relink_guarantees(() if quota.is_project else old.members)
-            self._count_keys([quota.id.namespace])
+            self._count_again(old)
             return
         self._drop_budget(quota.id)
         budget = self.budgets[quota.id] = Budget(quota)
@@ -91,14 +98,33 @@ class Links(Books):
         else:
             self._relink(members)
 
+    def _count_again(self, budget: Budget) -> None:
+        """Make the totals of a budget that has new keys or scopes. Its links stay as they are."""
+        quota, moving = budget.quota, self.tree.subtrees(self.tree.held)
+        # Accounts lie in memory in about this order, and are summed twice as fast in it.
+        reach = self._reach(quota)
+        members = [name for name in reach if name in budget.members]
+        joining = [name for name in moving if self.budgets_over(name).get(budget) is False]
+        budget.forget_totals()
+        self._move(members, frozenset(), frozenset({(budget, True)}))
+        self._move(joining, frozenset(), frozenset({(budget, False)}))
+        self._relink_guarantees(() if quota.is_project else reach)
+        self._count_keys([quota.id.namespace])
+
     def link_more(self) -> None:
-        """Put a slice of its namespaces under a new quota, or else update some child caps.
+        """Do a slice of the work that changes of quotas have left."""
+        if self.linking:
+            self._link_a_new_quota()
+        elif self.child_caps.outdated:
+            self.update_children(list(islice(self.child_caps.outdated, _CHILDREN_IN_A_SLICE)))
+        else:
+            self._touch_some_freed()
+
+    def _link_a_new_quota(self) -> None:
+        """Put a slice of its namespaces under a new quota.
 
         Until all are, its totals are too low. So it refuses nothing falsely, and is not Ready.
         """
-        if not self.linking:
-            self.update_children(list(islice(self.child_caps.outdated, _CHILDREN_IN_A_SLICE)))
-            return
         budget, left = next(iter(self.linking.items()))
         self._link(reversed(left[-SLICE:]))
         del left[-SLICE:]
@@ -117,7 +143,27 @@ class Links(Books):
         index[name].remove(budget)
         if not index[name]:
             del index[name]
-        self._relink(self._reach(budget.quota))
+        self._unlink({budget}, self._reach(budget.quota))
+        self._count_keys([quota_id.namespace])
+
+    def _unlink(self, dropped: set[Budget], subtrees: Collection[str]) -> None:
+        """Take budgets off the namespaces under them. No other budget's totals change by that."""
+        last_old = last_new = NOWHERE  # Siblings come in a row, and go on sharing their links.
+        for name in subtrees:
+            old = self._over.get(name, NOWHERE)
+            if old is not last_old:
+                last_old, last_new = old, _without(old, dropped)
+            if last_new:
+                self._over[name] = last_new
+            elif old:
+                del self._over[name]
+                self._freed.append(name)
+        self._relink_guarantees(subtrees)
+        self._touch_some_freed()
+
+    def _touch_some_freed(self) -> None:
+        self.touched.namespaces.update(self._freed[-SLICE:])
+        del self._freed[-SLICE:]
 
     def _index(self, quota: Quota) -> dict[str, list[Budget]]:
         return self._project_quotas if quota.is_project else self._hrqs
@@ -149,6 +195,19 @@ class Links(Books):
                 over.setdefault(budget, False)
         return over
 
+    def _work_out(self, name: str, found: dict[str, Over]) -> Over:
+        """Return the budgets over a namespace. `found` remembers those over its parent."""
+        placed = self.tree.placed.get(name)
+        if not (placed and placed.parent) or placed.project or name in self.tree.held:
+            return self._walk(name)
+        if (above := found.get(placed.parent)) is None:
+            above = found[placed.parent] = self._walk(placed.parent)
+        if name not in self._hrqs and name not in self.child_caps.by_child:
+            return above
+        own = dict.fromkeys(self.budgets_in([name]), True)
+        # Its own come first, and are certain even if a cycle puts them over its parent too.
+        return {**own, **above, **own}
+
     def _relink(self, subtrees: Collection[str]) -> None:
         """Link these namespaces again. All that are below one of them must be among them."""
         self._link(subtrees)
@@ -179,13 +238,7 @@ class Links(Books):
         last_old = last_new = NOWHERE
         group: list[str] = []
         for name in namespaces:
-            placed, source = self.tree.placed.get(name), name
-            has_budgets = name in self._hrqs or name in self.child_caps.by_child
-            if placed and not (placed.project or name in self.tree.held or has_budgets):
-                source = placed.parent or name
-            if (new := found.get(source)) is None:
-                new = found[source] = self._walk(source)
-            found[name] = new
+            new = found[name] = self._work_out(name, found)
             old = self._over.pop(name, NOWHERE)
             if new:
                 self._over[name] = new
