@@ -252,3 +252,18 @@ def test_the_process_exits_when_a_task_dies(fleet, plane):
     )
     assert done.returncode == 1
     assert "a task died" in done.stderr
+
+
+def test_a_kind_that_got_its_first_limit_while_no_replica_ran_is_listed_once(fleet, admin):
+    fleet.standard()
+    fleet.stop_all()
+    ok(admin.patch(m.WEBHOOKS, {"webhooks": []}))  # Or no quota could be made now.
+    org = admin.namespace()
+    quota = admin.make(m.hrq({"count/roles.rbac.authorization.k8s.io": "0"}), org)
+    replica = fleet.start()
+    admin.ready(quota)
+    role = m.manifest("rbac.authorization.k8s.io/v1", "Role")
+    assert "exceeded hierarchical quota" in refusal(admin.create(role, org))
+    assert (
+        metric(replica, "quotatree_cache_lists_total", kind="roles.rbac.authorization.k8s.io") == 1
+    )

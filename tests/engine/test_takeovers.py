@@ -166,3 +166,27 @@ def test_a_leader_that_loses_the_lease_keeps_none_of_its_reserves(world, cap):
     heir.thaw()
     world.clock.run(5)
     assert (heir.term, heir.state.ledger.accounts_in_flight) == (None, {})
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_kind_that_got_its_first_limit_while_no_replica_ran_is_listed_once(world, end):
+    for replica in list(world.replicas):
+        getattr(world, end)(replica)
+    world.clock.run(10)
+    world.etcd.put("pods", world.pod("a").obj)
+    world.put_hrq("org", {"pods": 2})
+    heir = world.add_replica()
+    world.clock.run(10)
+    assert world.finish(world.pod("a"), world.pod("b")) == {201: 1, 403: 1}
+    assert heir.state.caches["pods"].lists == 1
+
+
+def test_a_list_from_before_a_record_does_not_stand_in_for_its_version(world, cap):
+    cap({"pods": 1})
+    world.kill(world.leader)
+    (heir,) = world.replicas
+    heir.watch_faults["pods"] = 10
+    world.etcd.put("pods", world.pod("a").obj)
+    text = packed({"holds": [], "versions": {}})
+    world.etcd.write_lease(Lease(None, None, 6, text, world.etcd.lease.version))
+    assert world.finish(world.pod("b")) == {403: 1}

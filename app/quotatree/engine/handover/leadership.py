@@ -11,6 +11,7 @@ reads. It is therefore replaced by a vacant one, which is then waited for like a
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 from quotatree.core.ledger.holds import HOLD_SECONDS
 from quotatree.engine.handover import record
@@ -83,6 +84,11 @@ class Leadership:
 
     def run(self) -> Steps[None]:
         tasks, state = self._tasks, self._state
+        # If nobody writes the Lease after this, our first lists are known to be later than its
+        # record, and the time that they take counts towards the wait for a dead leader.
+        with suppress(CallError):
+            yield from self._read()
+        state.begin_listing()
         while not state.loaded:
             yield from tasks.sleep(math.inf, state.shifted)
         failure, shifted_at = "", -math.inf
@@ -169,12 +175,23 @@ class Leadership:
         found = record.unpack(lease.record or "")
         return found or Record([], {}, blind=BlindRow(None, self._seconds + HOLD_SECONDS))
 
+    def _catch_up_with(self, left: Record) -> None:
+        """Have each cache show all that the last leader had seen, before a verdict rests on it."""
+        assert self._seen_at is not None
+        # A record covers what was admitted after it. With none, that may be anything until now.
+        has_record = self._lease is not None and self._lease.record is not None
+        covered_since = self._seen_at if has_record else self._tasks.now
+        for kind, cache in self._state.caches.items():
+            if kind in left.versions:
+                cache.require(left.versions[kind])
+            else:
+                cache.require_list_since(covered_since)
+
     def _take(self) -> Steps[None]:
         state, last = self._state, self._lease
         if self._inheritance is None:
             self._inheritance = self._what_is_left()
-            for kind, cache in state.caches.items():
-                cache.require(self._inheritance.versions.get(kind))
+            self._catch_up_with(self._inheritance)
         # The record speaks of the namespaces and quotas that its writer knew.
         ready = self._tasks.until(
             lambda: state.usable and not state.ledger.is_linking, _POLL_SECONDS

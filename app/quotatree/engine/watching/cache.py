@@ -60,6 +60,7 @@ class Cache:
         self._required: float = 0
         self._requirements = 0  # How many have been made, so that a list knows if it is later.
         self._rereads = 0
+        self._list_began_at = -math.inf  # Of the last list that has ended.
         self._listing = False
         self._list_is_evidence = True
         self._reconnect = False
@@ -96,6 +97,11 @@ class Cache:
         self._requirements += 1
         self._interrupt(relist=version is None)
         self._tasks.start(self._catch_up())
+
+    def require_list_since(self, moment: float) -> None:
+        """Be unusable until the store shows every write that was stored before this time."""
+        if self._list_began_at < moment:
+            self.require(None)
 
     def read_again(self) -> None:
         """List again, since objects are now parsed otherwise. Verdicts go on meanwhile."""
@@ -199,7 +205,7 @@ class Cache:
 
     def _list(self) -> Steps[None]:
         listed: dict[str, set[str]] = {}
-        rereads = self._rereads
+        rereads, began_at = self._rereads, self._tasks.now
         requirements, behind = self._requirements, self.position < self._required
 
         def take(page: Page) -> None:
@@ -230,7 +236,7 @@ class Cache:
             self.newest = min(self.newest, position)
         self._cursor = cursor if self._required < math.inf and self._rereads == rereads else ""
         shifted = served is Served.YES or served is not self.served or behind
-        self.served, self.mixed = served, False
+        self.served, self.mixed, self._list_began_at = served, False, began_at
         if self._list_is_evidence or served is not Served.YES:
             self._heard()
         self._list_is_evidence = served is not Served.YES

@@ -85,6 +85,7 @@ class State:
         self._device_classes = stores.DeviceClasses(lambda: self.set_version(self.rules.minor))
         self.caches: dict[str, Cache] = {}
         self._running: dict[str, Task] = {}  # What keeps each cache, or empties one that is gone.
+        self._may_list = False
         self._limits_on: Counter[str] = Counter()  # How many quotas limit each kind.
         self._guards_on: Counter[str] = Counter()  # How many enforcing quotas rely on each kind.
         # No verdict at all can be given without these.
@@ -106,6 +107,11 @@ class State:
         )
         self._run(LIMIT_RANGES, self.limit_range_cache.run())
         self.set_version(minor)
+
+    def begin_listing(self) -> None:
+        """Let the caches start, which wait for this."""
+        self._may_list = True
+        self.shift()
 
     # Trust
 
@@ -259,7 +265,12 @@ class State:
     def _run(self, kind: str, steps: Steps[None]) -> None:
         if kind in self._running:
             self._tasks.cancel(self._running[kind])
-        self._running[kind] = self._tasks.start(steps)
+        self._running[kind] = self._tasks.start(self._once_begun(steps))
+
+    def _once_begun(self, steps: Steps[None]) -> Steps[None]:
+        while not self._may_list:
+            yield from self._tasks.sleep(math.inf, self.shifted)
+        yield from steps
 
     def _empty(self, cache: Cache) -> Steps[None]:
         yield from cache.sweep(lambda _: False)
