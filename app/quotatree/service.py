@@ -7,7 +7,8 @@ import secrets
 import signal
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 import uvloop
@@ -50,6 +51,8 @@ log = logging.getLogger(__name__)
 
 # The API server stores JSON up to 10,000 levels deep, and one such object must not spoil a list.
 _RECURSION_LIMIT = 11_000
+# Loading the largest cluster takes a few hundred collections of Python's middle generation.
+_COLLECTIONS_BEFORE_A_FULL_ONE = 1000
 
 
 def serve(settings: Settings) -> int:
@@ -122,6 +125,18 @@ async def _check_installed(client: Client, settings: Settings) -> int:
         return await read_minor(client)
     except ApiError as error:
         raise SetupError(str(error)) from error
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Keep full garbage collections from going through what is loaded here, now and later."""
+    young, middle, full = gc.get_threshold()
+    gc.set_threshold(young, middle, _COLLECTIONS_BEFORE_A_FULL_ONE)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, full)
+        gc.freeze()
 
 
 class _Runs(Protocol):
@@ -206,10 +221,10 @@ class _Service:
         async with asyncio.TaskGroup() as group:
             group.create_task(monitoring.serve([metrics_socket]))
             tasks = [group.create_task(shell.run())]
-            await shell.until(lambda: self._view.loaded or self._stopping)
+            with loading():
+                await shell.until(lambda: self._view.loaded or self._stopping)
             if not self._stopping:
                 shell.starting = False
-                gc.freeze()  # Full collections then skip the modules and all that was just listed.
                 log.info("caches loaded", extra={"quotas": len(self._view.manifests)})
                 parts: tuple[_Runs, ...] = (stalls, self._readers, *self._controllers)
                 tasks += [group.create_task(part.run()) for part in parts]

@@ -1,12 +1,16 @@
-"""A new quota over many namespaces is linked a slice at a time."""
+"""Quotas over many namespaces are linked a slice at a time, or all together at a start."""
+
+import gc
 
 from quotatree.core import names
 from quotatree.core.costs import keys
 from quotatree.core.ledger import links
+from quotatree.core.ledger.budget import Budget
 from quotatree.core.ledger.placement import Placement
 from quotatree.core.quotas.quota import QuotaId
 from quotatree.core.verdicts import moves
 from quotatree.engine.watching.upkeep import keeps_what_it_should
+from quotatree.service import loading
 from tests.engine.changes import move
 
 
@@ -100,3 +104,35 @@ def test_a_new_project_quota_is_linked_in_slices_and_takes_no_member_for_a_joine
     world.clock.run(1)
     assert (list(budget.used.values()), len(budget.members), ledger.linking) == ([316_000], 158, {})
     assert world.finish(world.resource_quota("member-159", 1, "more")) == {403: 1}
+
+
+def test_a_start_posts_sums_to_the_budgets_and_not_each_pod(world, cap, monkeypatch):
+    for number in range(100):
+        world.etcd.put(keys.PODS, world.pod("a").obj)
+        world.put_namespace(f"child-{number}", "org")
+    cap({"pods": 103}, eachChild={"hard": {"pods": 101}})
+    cap({}, "b", guaranteed={"pods": 2})
+    world.clock.run(10)
+    posts, post = [], Budget.post
+    monkeypatch.setattr(Budget, "post", lambda *args, **kw: posts.append(post(*args, **kw)))
+    heir = world.add_replica()
+    while not heir.state.loaded:
+        world.clock.run(0.001)
+    assert len(posts) < 10
+    ledger = heir.state.ledger
+    assert ledger.budgets[QuotaId(names.HRQS, "org", "limits")].used["pods"] == 100_000
+    assert (len(ledger.child_caps.by_id), ledger.is_linking) == (102, False)
+    assert keeps_what_it_should(ledger)
+
+
+def test_no_full_collection_goes_through_what_is_being_loaded():
+    gc.freeze()  # Or the tests' own objects would put a full collection off.
+    gc.collect()
+    before, thresholds = gc.get_stats()[2]["collections"], gc.get_threshold()
+    try:
+        with loading():
+            loaded = [[] for _ in range(200_000)]
+        assert (gc.get_stats()[2]["collections"], gc.get_threshold()) == (before, thresholds)
+        assert not any(each is loaded for each in gc.get_objects())
+    finally:
+        gc.unfreeze()

@@ -46,6 +46,7 @@ class Books:
         self.linking: dict[Budget, list[str]] = {}
         # These have lost their last quota, and are yet to be named in `touched`.
         self._freed: list[str] = []
+        self.links_postponed = False  # If so, no budget is over any namespace yet.
         self._over: dict[str, Over] = {}
         self._hrqs: dict[str, list[Budget]] = {}  # By namespace.
         self._project_quotas: dict[str, list[Budget]] = {}  # By project.

@@ -36,6 +36,20 @@ class Links(Books):
             projects = {self.tree.project(namespace), *(at.project for at in own if at)}
             self.touched.quotas.update(b.quota.id for b in self.project_quotas(projects))
 
+    def postpone_links(self) -> None:
+        """Have a new ledger keep only each namespace's own sums, until `make_links`.
+
+        A budget then takes each namespace's sums once, and not each object's charge.
+        """
+        self.links_postponed = True
+
+    def make_links(self) -> None:
+        """Link every quota and child cap in one step."""
+        self.linking.clear()
+        self.update_children(list(self.child_caps.outdated))
+        self.links_postponed = False
+        self._link_afresh()
+
     def put_quota(self, quota: Quota, *, in_slices: bool = False) -> None:
         """With `in_slices`, the work for many namespaces is left to `link_more`."""
         old = self.budgets.get(quota.id)
@@ -232,6 +246,8 @@ class Links(Books):
 
         Namespaces that gain and lose the same budgets are summed first and moved as one.
         """
+        if self.links_postponed:
+            return
         found: dict[str, Over] = {}
         groups: dict[tuple[_Links, _Links], list[str]] = {}
         # Siblings come in a row and share their links, so most join the group of the one before.

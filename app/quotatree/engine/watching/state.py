@@ -63,6 +63,7 @@ class State:
         self._changed = Changed()
         self.shifted = Signal()  # Given when the circumstances change, which is rare.
         self.ledger = ledger = Ledger()
+        ledger.postpone_links()
         self.suspect = False  # An error of ours may have spoilt the totals.
         self.errors = 0
         self.manifests: dict[QuotaId, Json] = {}
@@ -118,8 +119,10 @@ class State:
     @property
     def loaded(self) -> bool:
         """Whether everything has been listed. A limited kind that fails holds up only itself."""
-        return all(cache.loaded for cache in (*self._structure, *self._own)) and all(
-            cache.loaded or cache.failure for cache in self.every_cache()
+        return (
+            not self.ledger.links_postponed
+            and all(cache.loaded for cache in (*self._structure, *self._own))
+            and all(cache.loaded or cache.failure for cache in self.every_cache())
         )
 
     def every_cache(self) -> list[Cache]:

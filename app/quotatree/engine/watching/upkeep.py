@@ -31,6 +31,11 @@ def follow_the_clock(tasks: Tasks, state: State) -> Steps[None]:
 
 
 def link_new_quotas(tasks: Tasks, state: State) -> Steps[None]:
+    """Those that a replica finds at its start are linked together, once their kinds are listed."""
+    while not all(cache.loaded or cache.failure for cache in state.caches.values()):
+        yield from tasks.sleep(math.inf, state.shifted)
+    state.ledger.make_links()
+    state.shift()
     while True:
         while not state.ledger.is_linking:
             yield from tasks.sleep(math.inf, state.shifted)
