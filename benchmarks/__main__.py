@@ -38,12 +38,9 @@ SCENARIOS = {
     "transports": transports.run,
     "plugin": plugin.run,
 }
-# This repeats one figure of `scale` at less cost, so it runs only when it is named.
-SHORTCUTS = {"memory": scale.run_for_memory}
 
 
 def main() -> None:
-    runs = SCENARIOS | SHORTCUTS
     parser = argparse.ArgumentParser(
         prog="make bench", usage='%(prog)s ARGS="[--quick] [--only SCENARIO]..."'
     )
@@ -51,7 +48,7 @@ def main() -> None:
     parser.add_argument(
         "--only",
         action="append",
-        choices=runs,
+        choices=SCENARIOS,
         help="run just this scenario, and keep the others' last results; may be repeated",
     )
     args = parser.parse_args()
@@ -60,10 +57,10 @@ def main() -> None:
     )
     programs = binaries.kubernetes()
     output.mkdir(parents=True, exist_ok=True)
-    results = {name: output / f"{name}.json" for name in runs}
+    results = {name: output / f"{name}.json" for name in SCENARIOS}
     for name in args.only or SCENARIOS:  # Each has a control plane of its own, one at a time.
         print(f"Running {name}", flush=True)
-        found = uvloop.run(runs[name](programs, sizes))
+        found = uvloop.run(SCENARIOS[name](programs, sizes))
         print(report.table(found), flush=True)
         results[name].write_bytes(msgspec.json.encode(found))
     figures = [

@@ -5,7 +5,7 @@ The values are protobuf, so each text that is replaced must keep its length.
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import cast
 
 import aiohttp
@@ -16,11 +16,11 @@ from quotatree.sandbox.control_plane import ControlPlane
 # ServiceAccounts come before their namespaces, so that the controller finds nothing to add.
 _PLURALS = "serviceaccounts", "namespaces", "deployments", "replicasets", "pods"
 _PAGE_SIZE = 100  # A transaction may have 128 operations.
-_UID = re.compile(rb"[0-9a-f]([0-9a-f]{7}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+_UID = re.compile(rb"[0-9a-f]{2}([0-9a-f]{6}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 
 
 async def copy_namespaces(
-    plane: ControlPlane, prefix: str, renamings: list[Mapping[str, str]]
+    plane: ControlPlane, prefix: str, renamings: Sequence[Mapping[str, str]]
 ) -> None:
     """Copy the namespaces with this prefix, and their workloads, once for each renaming."""
     flags = cast(list[str], plane.etcd.popen.args)
@@ -56,9 +56,9 @@ def _copy(entry: Json, renaming: Mapping[str, str], number: int) -> Json:
         assert len(old) == len(new)
         key = key.replace(old.encode(), new.encode())
         value = value.replace(old.encode(), new.encode())
-    # Each copy's uids begin with a letter of its own, which no real uid has.
-    letter = bytes([ord("g") + number])
-    return {"key": _text(key), "value": _text(_UID.sub(letter + rb"\1", value))}
+    # Each copy's uids begin with two letters of its own, which no real uid has.
+    letters = bytes(ord("g") + digit for digit in divmod(number, 20))
+    return {"key": _text(key), "value": _text(_UID.sub(letters + rb"\1", value))}
 
 
 def _text(data: bytes) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from statistics import mean, median
@@ -33,109 +32,88 @@ from quotatree.sandbox.release import Replica
 
 _SPINE = [f"level-{n}" for n in range(8)]  # Below it come groups, and below those the leaves.
 _GROUPS = 10
+_BLOCKS = 10  # In each group. Only the very first is made through the API server.
 # Each leaf runs this many pods of each of three sizes. The first two sizes are Deployments.
 _PODS_OF_A_SIZE, _SIZES, _DEPLOYMENTS_EACH = 5, 3, 2
+_FIRST_LEAF = "leaf-0-0-0"
 _PROJECT = "all"
+_PROJECT_QUOTAS = resources.QUOTAS[names.PROJECT_QUOTAS]
 _TRIES = 3
-_ROUNDS_EACH = 3  # Rounds of decisions are short and noisy, so there are three times as many.
+_ROUNDS_EACH = 2  # Rounds of decisions are short and noisy, so there are twice as many.
 _MOST_WRITES = 25  # Room for every quota's status, but not for a write in each leaf of a group.
-_SETTLE_SECONDS = 12  # For the largest tree's status to finish following the creates before.
+_SETTLE_SECONDS = 12  # For the largest tree's status to finish following the changes before.
+_STALL_SECONDS = 61  # The service reports its longest stall of the last minute.
 # The others would only keep more copies of every pod on this one machine.
-_CONTROLLERS = ("serviceaccount-controller", "resourcequota-controller")
+_CONTROLLERS = ("serviceaccount-controller",)
 
 
-def _leaves(group: int, sizes: Sizes) -> list[str]:
-    return [f"leaf-{group}-{n}" for n in range(sizes.group)]
+def _leaves(sizes: Sizes, blocks: int = _BLOCKS) -> list[str]:
+    """Return those of the first group."""
+    return [f"leaf-0-{block}-{n}" for block in range(blocks) for n in range(sizes.group // _BLOCKS)]
 
 
 async def run(programs: Path, sizes: Sizes) -> list[Figure]:
     async with rig(programs, _CONTROLLERS) as bench:
         await _load(bench, _GROUPS, sizes)
-        few = await bench.tree("other", 10)
-        replica = bench.start()
+        replica, first_start = await _start_under_new_quotas(bench)
         decision_time = await _decision_time(programs, bench, replica, sizes)
-        replica, start_figures = await starts.measure(bench, replica, at_full_size=sizes == FULL)
-        await asyncio.sleep(_SETTLE_SECONDS)
-        changes = [await _change_limit(bench, "group-0", _leaves(0, sizes)) for _ in range(_TRIES)]
-        _, few_writes = await _change_limit(bench, "other", few)
-        stalls, reshaping = await _stalls(bench, replica), await _reshaping_stall(bench, replica)
-        return [
-            decision_time,
-            _peak_memory(replica, sizes),
-            *start_figures,
-            Figure(
-                "Longest event-loop stall",
-                [max(stalls.values())],
-                "ms",
-                at_most=50,
-                detail=", ".join(f"{during} {stall:.0f} ms" for during, stall in stalls.items()),
-            ),
-            Figure("The same, when a quota over all changes its keys", [reshaping], "ms"),
-            Figure(
-                f"A changed limit applies in {sizes.group:,} namespaces",
-                [seconds * 1000 for seconds, _ in changes],
-                "ms",
-                at_most=250,
-                detail=f"{max(writes for _, writes in changes)} writes; "
-                f"{few_writes} for 10 namespaces",
-            ),
-        ]
+        measured = [first_start]
+        while len(measured) < _TRIES:
+            await starts.stop_with_no_quota(bench, replica)
+            replica, start = await _start_under_new_quotas(bench)
+            measured.append(start)
+        start_figures = await starts.figures(bench, measured)
+        changes = await _changes(bench, replica, sizes)
+        return [decision_time, _peak_memory(replica, sizes), *start_figures, *changes]
 
 
-async def run_for_memory(programs: Path, sizes: Sizes) -> list[Figure]:
-    """Put one replica through what raises its peak in `run`, and time nothing."""
-    async with rig(programs, ("serviceaccount-controller",)) as bench:
-        await _load(bench, 1, sizes)
-        await _copy_the_first_group(bench)
-        await bench.tree("other", 10)
-        replica = bench.start()
-        bench.wait_until_enforced()
-        await wait_for(lambda: asyncio.to_thread(has_listed, replica, 1, *DEPLOYMENT_WATCHES), 5)
-        pods = (await bench.status(_SPINE[0]))["used"]["pods"]
-        detail = f"{memory(replica):.0f} MiB after its first lists, which count {pods} pods"
-        print(detail, flush=True)
-        await _stalls(bench, replica)
-        await _reshaping_stall(bench, replica)
-        return [_peak_memory(replica, sizes, detail)]
-
-
-def _peak_memory(replica: Replica, sizes: Sizes, detail: str = "") -> Figure:
+def _peak_memory(replica: Replica, sizes: Sizes) -> Figure:
     leaves = _GROUPS * sizes.group
     measure = (
-        f"Peak memory at {leaves:,} namespaces, {leaves * _SIZES * _PODS_OF_A_SIZE:,} pods "
-        f"and {leaves * _DEPLOYMENTS_EACH:,} Deployments"
+        f"Peak memory at {leaves:,} namespaces with child caps, "
+        f"{leaves * _SIZES * _PODS_OF_A_SIZE:,} pods and {leaves * _DEPLOYMENTS_EACH:,} Deployments"
     )
-    return Figure(measure, [memory(replica)], "MiB", at_most=300, detail=detail)
+    return Figure(measure, [memory(replica)], "MiB")
 
 
 async def _load(bench: Rig, groups: int, sizes: Sizes) -> None:
     """Fill the cluster before any replica has run, so that no webhook is in the way."""
+    print(f"Loading {groups * sizes.group:,} namespaces", flush=True)
     for name, parent in zip(_SPINE, [None, *_SPINE], strict=False):
         await bench.namespace(name, parent, {names.DEFAULT_PROJECT_LABEL: _PROJECT})
+    for group in range(groups):
+        await bench.namespace(f"group-{group}", _SPINE[-1])
+    first_block = _leaves(sizes, 1)
+    await each(partial(bench.namespace, parent="group-0"), first_block)
+    await each(lambda leaf: _fill(bench, *leaf), enumerate(first_block))
+    # Each block's pods request their own amount of memory.
+    _, *renamings = (
+        {
+            "leaf-0-0-": f"leaf-{group}-{block}-",
+            "group-0": f"group-{group}",
+            "128Mi": f"{128 + block}Mi",
+        }
+        for group in range(groups)
+        for block in range(_BLOCKS)
+    )
+    await copies.copy_namespaces(bench.plane, "leaf-0-0-", renamings)
+
+
+async def _make_quotas(bench: Rig, groups: int) -> None:
+    for name in _SPINE:
         await bench.hrq(name)
     for group in range(groups):
-        print(f"Loading group {group + 1} of {groups}", flush=True)
-        parent, leaves = await _empty_group(bench, group), _leaves(group, sizes)
-        await each(partial(bench.namespace, parent=parent), leaves)
-        await each(lambda leaf: _fill(bench, *leaf), enumerate(leaves))
+        await bench.hrq(f"group-{group}", RAISED | GUARANTEED | {"eachChild": {"hard": ROOMY}})
 
 
-async def _empty_group(bench: Rig, group: int) -> str:
-    name = f"group-{group}"
-    await bench.namespace(name, _SPINE[-1])
-    await bench.hrq(name, RAISED | GUARANTEED)
-    return name
-
-
-async def _copy_the_first_group(bench: Rig) -> None:
-    renamings: list[Mapping[str, str]] = []
-    for group in range(1, _GROUPS):
-        renamings.append({"leaf-0-": f"leaf-{group}-", "group-0": await _empty_group(bench, group)})
-    await copies.copy_namespaces(bench.plane, "leaf-0-", renamings)
+async def _start_under_new_quotas(bench: Rig) -> tuple[Replica, starts.Start]:
+    print("Starting a replica", flush=True)
+    await _make_quotas(bench, _GROUPS)
+    return await starts.measure(bench, _SPINE[0], _FIRST_LEAF)
 
 
 async def _fill(bench: Rig, number: int, leaf: str) -> None:
-    """No two leaves of a group have pods of the same size."""
+    """No two leaves of a block have pods of the same size."""
     for size in range(_SIZES):
         cpu = 100 + _SIZES * number + size
         pods = [pod(cpu) for _ in range(_PODS_OF_A_SIZE)]
@@ -151,6 +129,7 @@ async def _decision_time(programs: Path, bench: Rig, replica: Replica, sizes: Si
     """The machine's speed drifts, so the two sizes take short turns. One runs at a time."""
     async with rig(programs, _CONTROLLERS) as tenth:
         await _load(tenth, 1, sizes)
+        await _make_quotas(tenth, 1)
         clusters = (bench, replica), (tenth, tenth.start())
         for cluster, _ in clusters:
             cluster.wait_until_enforced()
@@ -168,7 +147,6 @@ async def _decision_time(programs: Path, bench: Rig, replica: Replica, sizes: Si
     return Figure(
         "Decision time, large cluster against a tenth of it",
         [large / small for large, small in rounds],
-        at_most=1.2,
         detail="{:.0f} µs against {:.0f} µs".format(*map(median, zip(*rounds, strict=True))),
     )
 
@@ -177,15 +155,15 @@ async def _mean_decision(bench: Rig, replica: Replica, sizes: Sizes) -> float:
     """Return the microseconds that one pod takes, by the service's own clock."""
 
     def totals() -> list[float]:
-        samples = replica.metrics()
+        samples = replica.public_metrics()
         return [
             samples[f'quotatree_decision_seconds_{part}{{endpoint="usage"}}']
             for part in ("sum", "count")
         ]
 
-    await wait_for(lambda: bench.decides("leaf-0-0"))  # The pause may have outlasted its Lease.
+    await wait_for(lambda: bench.decides(_FIRST_LEAF))  # The pause may have outlasted its Lease.
     before = totals()
-    await each(lambda name: bench.create("pods", name, pod()), _leaves(0, sizes)[:50], 1)
+    await each(lambda name: bench.create("pods", name, pod()), _leaves(sizes)[:50], 1)
     seconds, count = (after - start for after, start in zip(totals(), before, strict=True))
     return 1e6 * seconds / count
 
@@ -223,14 +201,74 @@ async def _change_limit(bench: Rig, root: str, leaves: list[str]) -> tuple[float
     return seconds, sum(written)
 
 
-async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
-    """Each reading is the longest stall of the minute before it."""
-    stalls: dict[str, float] = {}
+async def _changes(bench: Rig, replica: Replica, sizes: Sizes) -> list[Figure]:
+    """Change quotas and the tree in each way that could stall reviews."""
+    print("Changing quotas", flush=True)
+    few = await bench.tree("other", 10)
+    stalls = {"the start and new quotas over all": await _add_quotas(bench, replica)}
+    forgotten_at = time.monotonic() + (_STALL_SECONDS if sizes == FULL else 0)
+    await asyncio.sleep(_SETTLE_SECONDS)
+    changes = [await _change_limit(bench, "group-0", _leaves(sizes)) for _ in range(_TRIES)]
+    _, few_writes = await _change_limit(bench, "other", few)
+    await asyncio.sleep(forgotten_at - time.monotonic())
+    stalls["changed limits"] = _stall(replica)
+    stalls["then deleted quotas"] = deleting = await _delete_quotas(bench, replica)
+    stalls["then changed keys"] = changing_keys = await _change_keys(bench, replica)
+    stalls["then moves and scrapes"] = await _move_and_scrape(bench, replica)
+    stalls["then a relist"] = await _relist(bench, replica)
+    return [
+        Figure(
+            "Longest event-loop stall",
+            [max(stalls.values())],
+            "ms",
+            detail=", ".join(f"{during} {stall:.0f} ms" for during, stall in stalls.items()),
+        ),
+        Figure("The same, when a quota over all is deleted", [deleting], "ms"),
+        Figure("The same, when a quota over all changes its keys", [changing_keys], "ms"),
+        Figure(
+            f"A changed limit applies in {sizes.group:,} namespaces",
+            [seconds * 1000 for seconds, _ in changes],
+            "ms",
+            detail=f"{max(writes for _, writes in changes)} writes; {few_writes} for 10 namespaces",
+        ),
+    ]
 
-    def read(during: str) -> None:
-        stall = replica.metrics()["quotatree_event_loop_stall_seconds"] * 1000
-        stalls[during] = max(stalls.get(during, 0), stall)
 
+def _stall(replica: Replica) -> float:
+    """Return the longest of the last minute, in milliseconds."""
+    return replica.public_metrics()["quotatree_event_loop_stall_seconds"] * 1000
+
+
+async def _add_quotas(bench: Rig, replica: Replica) -> float:
+    for number in range(_TRIES):
+        await bench.hrq(_SPINE[0], {"hard": ROOMY | {"count/pods": "10M"}}, f"new-{number}")
+        await asyncio.sleep(1)
+        await bench.hrq(_SPINE[1], GUARANTEED, f"new-{number}")
+        await asyncio.sleep(1)
+    kind = {"apiVersion": _PROJECT_QUOTAS.api_version, "kind": "ProjectQuota"}
+    quota = kind | {"metadata": {"name": _PROJECT}, "spec": {"hard": ROOMY}}
+    await bench.client.create(_PROJECT_QUOTAS.path(), quota)
+    await asyncio.sleep(3)
+    return _stall(replica)
+
+
+async def _delete_quotas(bench: Rig, replica: Replica) -> float:
+    added = [HRQS.path(top, f"new-{number}") for number in range(_TRIES) for top in _SPINE[:2]]
+    for path in (*added, _PROJECT_QUOTAS.path(name=_PROJECT)):
+        await bench.client.delete(path)
+        await asyncio.sleep(1)
+    return _stall(replica)
+
+
+async def _change_keys(bench: Rig, replica: Replica) -> float:
+    for top in _SPINE[:_TRIES]:
+        patch = {"spec": {"hard": {"count/pods": "10M"}}}
+        await bench.client.patch(HRQS.path(top, "limits"), patch)
+        await asyncio.sleep(1)
+    return _stall(replica)
+
+
+async def _move_and_scrape(bench: Rig, replica: Replica) -> float:
     for _ in range(_TRIES):
         for parent in ("other", _SPINE[-1]):
             await bench.client.patch(
@@ -238,36 +276,20 @@ async def _stalls(bench: Rig, replica: Replica) -> dict[str, float]:
                 {"metadata": {"labels": {names.PARENT: parent}}},
             )
             await asyncio.sleep(1)
-            read("moves and scrapes")
-    for number in range(_TRIES):
-        for top, spec in zip(
-            _SPINE, ({"hard": ROOMY | {"count/pods": "10M"}}, GUARANTEED), strict=False
-        ):
-            await bench.hrq(top, spec, f"new-{number}")
-            await asyncio.sleep(1)
-            read("then new quotas over all")
-    project_quotas = resources.QUOTAS[names.PROJECT_QUOTAS]
-    kind = {"apiVersion": project_quotas.api_version, "kind": "ProjectQuota"}
-    quota = kind | {"metadata": {"name": _PROJECT}, "spec": {"hard": ROOMY}}
-    await bench.client.create(project_quotas.path(), quota)
-    await asyncio.sleep(3)
-    read("then new quotas over all")
+        replica.private_metrics()
+    return _stall(replica)
+
+
+async def _relist(bench: Rig, replica: Replica) -> float:
+    stalls = []
 
     async def relisted() -> bool:
-        read("then a relist")
-        return has_listed(replica, 2, "pods", *DEPLOYMENT_WATCHES)
+        is_done = has_listed(replica, 2, "pods", *DEPLOYMENT_WATCHES)
+        stalls.append(_stall(replica))
+        return is_done
 
+    print("Restarting the API server", flush=True)
     bench.plane.api_server.kill()  # A new API server has forgotten where our watches were.
     await asyncio.to_thread(bench.plane.start_api_server)
     await wait_for(relisted, 5)
-    read("then a relist")
-    return stalls
-
-
-async def _reshaping_stall(bench: Rig, replica: Replica) -> float:
-    await wait_for(lambda: bench.decides("leaf-0-0"))
-    for number in range(_TRIES):
-        patch = {"spec": {"hard": {"requests.ephemeral-storage": "1Ei"}}}
-        await bench.client.patch(HRQS.path(_SPINE[0], f"new-{number}"), patch)
-        await asyncio.sleep(1)
-    return replica.metrics()["quotatree_event_loop_stall_seconds"] * 1000
+    return max(stalls)

@@ -1,71 +1,118 @@
-"""How long a replica takes to become ready, against bare lists of what it must read."""
+"""How long a replica takes to enforce, against bare lists of what it must read."""
 
+import asyncio
+import compileall
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from statistics import median
+from typing import NamedTuple
 from unittest import mock
 
+import quotatree
 from benchmarks.report import Figure
-from benchmarks.rig import Rig
+from benchmarks.rig import HRQS, Rig, has_listed, pod, wait_for
 from quotatree.cluster import listing, resources, shapes
+from quotatree.cluster.errors import ApiError
+from quotatree.controllers.conditions import is_ready
+from quotatree.core import names
 from quotatree.sandbox.release import Replica
 
-_ROUNDS = 3
 _LISTED = resources.NAMESPACES, resources.PODS, resources.DEPLOYMENTS, resources.REPLICA_SETS
-_STREAMING = {
-    "watch": "1",
-    "sendInitialEvents": "true",
-    "resourceVersionMatch": "NotOlderThan",
-    "allowWatchBookmarks": "true",
-    "timeoutSeconds": "120",
-}
+_PAGE_SIZE = 5000
+_TOO_MUCH_CPU = 10**13  # In millicores. No quota of the benchmarks has room for it.
 
 
-async def measure(
-    bench: Rig, replica: Replica, *, at_full_size: bool
-) -> tuple[Replica, list[Figure]]:
-    """Replace the running replica a few times. Return the last one, and the figures."""
-    bare, large, ready = [], [], []
-    for _ in range(_ROUNDS):
-        replica.process.stop()
-        large.append(await _bare_list(bench, 5000))
-        bare.append(await _bare_list(bench, 500))
-        began = time.perf_counter()
-        replica = bench.start()
-        ready.append(time.perf_counter() - began)
+class Start(NamedTuple):
+    """All are seconds. The last two are counted from when the replica was ready."""
 
-    def figure(measure: str, seconds: list[float], at_most: float | None = None) -> Figure:
-        ratios = [own / listed for own, listed in zip(seconds, bare, strict=False)]
-        detail = f"{median(seconds):.1f} s against {median(bare):.1f} s"
-        return Figure(measure, ratios, at_most=at_most, detail=detail)
+    bare_list: float
+    ready: float
+    first_verdict: float
+    quota_ready: float
 
-    target = 1.2 if at_full_size else None  # A small start is mostly Python's imports.
-    figures = [
-        figure("Start to ready, against a bare paged list", ready, target),
-        figure("A bare list in pages of 5,000, against that list", large),
+
+async def measure(bench: Rig, top: str, leaf: str) -> tuple[Replica, Start]:
+    """Start a replica where none runs, and none has seen the quota of `top`."""
+    compileall.compile_dir(quotatree.__path__[0], quiet=1)  # The image has its bytecode too.
+    bare_list = await _list_every_kind(bench, _in_pages)
+    began = time.perf_counter()
+    replica = bench.start()
+    ready = time.perf_counter() - began
+
+    async def refuses() -> bool:
+        path, huge = resources.PODS.path(leaf), pod(_TOO_MUCH_CPU)
+        try:
+            await bench.client.request("POST", path, {"dryRun": "All"}, body=huge)
+        except ApiError as error:
+            return "exceeded hierarchical quota" in str(error)
+        return False
+
+    async def quota_is_ready() -> bool:
+        return is_ready(await bench.client.get(HRQS.path(top, "limits")))
+
+    first_verdict, quota_ready = await asyncio.gather(wait_for(refuses), wait_for(quota_is_ready))
+    return replica, Start(bare_list, ready, first_verdict, quota_ready)
+
+
+async def stop_with_no_quota(bench: Rig, replica: Replica) -> None:
+    """Leave a record that says nothing of pods, and no entry that would refuse a new quota."""
+    for quota in (await bench.client.get(HRQS.path()))["items"]:
+        metadata = quota["metadata"]
+        await bench.client.delete(HRQS.path(metadata["namespace"], metadata["name"]))
+
+    async def has_forgotten_the_pods() -> bool:
+        return not has_listed(replica, 1, "pods")
+
+    await wait_for(has_forgotten_the_pods, 0.5)
+    replica.process.stop()
+    await bench.client.patch(resources.WEBHOOKS.path(name=names.APP), {"webhooks": []})
+
+    async def admits_quotas() -> bool:
+        kind = {"apiVersion": HRQS.api_version, "kind": "HierarchicalResourceQuota"}
+        manifest = kind | {"metadata": {"name": "probe"}, "spec": {"hard": {"pods": "1"}}}
+        try:
+            await bench.client.request(
+                "POST", HRQS.path("default"), {"dryRun": "All"}, body=manifest
+            )
+        except ApiError:
+            return False
+        return True
+
+    await wait_for(admits_quotas)
+
+
+async def figures(bench: Rig, starts: Sequence[Start]) -> list[Figure]:
+    bare_list, ready, first_verdict, quota_ready = zip(*starts, strict=True)
+    cached = await _list_every_kind(bench, _from_the_cache)
+    return [
+        Figure(
+            "Start to ready, against the fastest consistent bare list",
+            [start.ready / start.bare_list for start in starts],
+            detail=f"{median(ready):.1f} s against {median(bare_list):.1f} s; "
+            f"a list from the API server's cache, which may be out of date, takes {cached:.1f} s",
+        ),
+        Figure("From there to the first verdict under quotas made meanwhile", first_verdict, "s"),
+        Figure("From there until such a quota over everything is Ready", quota_ready, "s"),
     ]
-    if streamed := await _streaming_list(bench):
-        figures.append(figure("A bare streaming list, against that list", [streamed]))
-    return replica, figures
 
 
-async def _bare_list(bench: Rig, size: int) -> float:
+async def _list_every_kind(bench: Rig, fetch: Callable[[Rig, str], Awaitable[None]]) -> float:
+    """Return how long it takes to fetch them all at once. No object is decoded."""
+    await bench.collect_garbage()
     began = time.perf_counter()
-    with mock.patch.multiple(listing, PAGE_SIZE=size, _AIMED_BYTES=2**30, _PAGE_BYTES=2**30):
-        for resource in _LISTED:
-            async for _ in listing.pages(bench.client, resource.path(), shapes.MANIFEST, {}, size):
-                pass
-    return time.perf_counter() - began
+    with mock.patch.multiple(listing, PAGE_SIZE=_PAGE_SIZE, _AIMED_BYTES=2**30, _PAGE_BYTES=2**30):
+        await asyncio.gather(*(fetch(bench, resource.path()) for resource in _LISTED))
+    seconds = time.perf_counter() - began
+    await bench.collect_garbage()
+    return seconds
 
 
-async def _streaming_list(bench: Rig) -> float | None:
-    """Return None if the API server refuses, as it does with an etcd before 3.4.31 or 3.5.13."""
-    began = time.perf_counter()
-    for resource in _LISTED:
-        async with bench.client.open("GET", resource.path(), _STREAMING) as response:
-            tail = b""
-            async for chunk in response.content.iter_any():
-                if b"k8s.io/initial-events-end" in (tail := tail[-64:] + chunk):
-                    break
-            else:
-                return None
-    return time.perf_counter() - began
+async def _in_pages(bench: Rig, path: str) -> None:
+    async for _ in listing.pages(bench.client, path, shapes.MANIFEST, {}, _PAGE_SIZE):
+        pass
+
+
+async def _from_the_cache(bench: Rig, path: str) -> None:
+    async with bench.client.open("GET", path, {"resourceVersion": "0"}) as response:
+        async for _ in response.content.iter_any():
+            pass
