@@ -20,13 +20,25 @@ def first_request(faults):
 
 def listing_namespaces(faults):
     faults.slow_lists.add("namespaces")
-    faults.slow_reads.add("leases")
-    return lambda _: faults.seen["list", "namespaces"] > 0
+
+    def is_listing(_):
+        if began := faults.seen["list", "namespaces"] > 0:
+            faults.slow_reads.add("leases")
+        return began
+
+    return is_listing
 
 
 def reading_the_lease(faults):
-    faults.slow_reads.add("leases")
-    return lambda _: faults.late_answers["leases"] > 0
+    """This is the read after the lists, which would be followed by taking it."""
+    is_listing = listing_namespaces(faults)
+
+    def is_reading(pid):
+        if is_listing(pid):
+            faults.slow_lists.clear()
+        return faults.late_answers["leases"] > 0
+
+    return is_reading
 
 
 @pytest.mark.parametrize(
