@@ -94,6 +94,17 @@ class Budget:
         if self.guarantees:
             self._settle_guarantees()
 
+    def land(self, amounts: Mapping[str, int]) -> None:
+        """Count as used what was held."""
+        self.postings += 1
+        for key in self.quota.keys_among(amounts):
+            self.used[key] = self.used.get(key, 0) + amounts[key]
+            self.held[key] = self.held.get(key, 0) - amounts[key]
+            if self.held[key] < 0:
+                raise BrokenTotalError(f"{self.quota.label} has a total below zero")
+        if self.guarantees:
+            self._settle_guarantees()
+
     def post_vacancy(self, vacancy: Vacancy, sign: int, *, certain: bool) -> None:
         """A budget that applies only if a held move lands gives no 403 for a vacancy."""
         self.postings += 1

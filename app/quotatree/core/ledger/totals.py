@@ -245,16 +245,30 @@ class Ledger(Links):
         if holds:
             account.holds[kind, name] = holds
         self._file(namespace, account)
-        if entry is not old_entry:
-            self._post_entries(namespace, account, old_entry, entry)
-        if old_holds:
-            self._post_holds(ref, account, old_entry, old_holds, -1)
+        if entry and not old_entry and len(old_holds) == 1 and old_holds[0].value is entry.charge:
+            self._post_landing(namespace, account, entry)
+        else:
+            if entry is not old_entry:
+                self._post_entries(namespace, account, old_entry, entry)
+            if old_holds:
+                self._post_holds(ref, account, old_entry, old_holds, -1)
         if holds:
             self._post_holds(ref, account, entry, holds, +1)
         elif account.filling and (workload := account.filling.pop((kind, name), None)):
             self.keep(namespace, workload, self.vacancy(namespace, workload))
         if self.on_owned and _owned_part(old_entry) != _owned_part(entry):
             self.on_owned(namespace, old_entry, entry)
+
+    def _post_landing(self, namespace: str, account: Account, entry: Observed) -> None:
+        """Nearly every create is stored just as it was held, so its charge moves in one step."""
+        traits, amounts = entry.charge.traits, entry.charge.amounts
+        account.count_owned(entry, +1)
+        post(account.sums, traits, amounts, +1)
+        post(account.held_sums, traits, amounts, -1)
+        for budget, certain in self.budgets_over(namespace).items():
+            if certain and budget.quota.covers(traits):
+                budget.land(amounts)
+                self.touched.quotas.add(budget.quota.id)
 
     def _post_entries(
         self, namespace: str, account: Account, old: Observed | None, new: Observed | None
