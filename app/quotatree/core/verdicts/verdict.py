@@ -313,7 +313,7 @@ def growths_under(
 
 
 def must_specify(quota: Quota, unspecified: Mapping[str, list[str]]) -> str | None:
-    if not unspecified:
+    if quota.keys.isdisjoint(unspecified):
         return None
     missing = []
     for limit in quota.limits_on(unspecified):
