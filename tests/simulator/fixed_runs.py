@@ -1,9 +1,8 @@
-"""The runs that every `make test` makes. They must pass, and must notice each planted fault."""
+"""The seeds that every `make test` runs. They must pass, and must notice each planted fault."""
 
-from functools import partial
+from tests.simulator import story
+from tests.simulator.seeds import seed_of
 
-from tests.simulator import story, workload_story
-
-EPISODES = {name: [partial(story.run, seed, name) for seed in (0, 1)] for name in story.EPISODES}
-WORKLOADS = [partial(workload_story.run, seed) for seed in (7, 1, 6, 3, 0, 2, 4, 5)]
-STORM = partial(story.run, 11)
+EPISODES = {name: [seed_of(name, dice) for dice in (0, 1)] for name in story.EPISODES}
+WORKLOADS = [seed_of("workloads", dice) for dice in (7, 1, 6, 3, 0, 2, 4, 5)]
+STORM = seed_of("storm", 11)

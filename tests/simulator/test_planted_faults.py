@@ -4,7 +4,7 @@ from itertools import chain
 
 import pytest
 
-from tests.simulator import planted
+from tests.simulator import planted, seeds
 from tests.simulator.fixed_runs import EPISODES, WORKLOADS
 from tests.simulator.violation import ViolationError
 
@@ -45,4 +45,4 @@ def test_a_fault_is_found(monkeypatch, plant, first):
     plant(monkeypatch)
     runs = chain(RUNS[first], *(each for name, each in RUNS.items() if name != first))
     with pytest.raises(ViolationError):
-        all(run() for run in runs)
+        all(map(seeds.run, runs))

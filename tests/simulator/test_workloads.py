@@ -2,10 +2,11 @@
 
 import pytest
 
+from tests.simulator import seeds
 from tests.simulator.fixed_runs import WORKLOADS
 
 
-@pytest.mark.parametrize("run", WORKLOADS, ids=lambda run: f"seed {run.args[0]}")
-def test_workloads_in_a_full_tree_keep_every_promise(run):
-    codes = run().codes
+@pytest.mark.parametrize("seed", WORKLOADS, ids=seeds.name_of)
+def test_workloads_in_a_full_tree_keep_every_promise(seed):
+    codes = seeds.run(seed).codes
     assert min(codes[201], codes[403]) > 10
