@@ -68,6 +68,8 @@ def test_keep_leaves_it_running_until_ctrl_c(programs, tmp_path):
                 text=True,
             )
             assert "exceeded hierarchical quota" in refused.stderr
+            can_create = ["auth", "can-i", "create", "namespaces", "--as=lena"]
+            subprocess.run([programs / "kubectl", *flags, *can_create], check=True)  # Delegation.
         finally:
             demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 0

@@ -88,13 +88,20 @@ def run_demo(folder: Path | None, *, keep: bool) -> None:
     print("Starting etcd, kube-apiserver and kube-controller-manager on 127.0.0.1", flush=True)
     with ControlPlane(programs) as plane:
         print("Installing the chart with helm, and starting quotatree serve", flush=True)
-        release.install(plane)
-        release.Replica(plane).wait_until_ready()
+        release.install(plane, "--set=replicas=0", "--set=delegation.enabled=true")
+        service = release.Replica(plane, "--delegation")
+        service.wait_until_ready()
         story = _Story(plane)
         _tell_of_trees(story)
         _tell_of_projects(story)
         if keep:
-            story.say("The cluster is yours until you press Ctrl-C. In another terminal:")
+            story.say("The cluster is yours until you press Ctrl-C.")
+            print(
+                "It has no nodes, so pods stay Pending, but they count. Delegation is on.\n"
+                f"quotatree runs outside it, as process {service.process.popen.pid}, "
+                f"and logs to {service.process.log}\n"
+                "Paste this into another terminal:"
+            )
             path = shlex.quote(f"{programs}:{Path(sys.executable).parent}")
             print(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
             print(f'export PATH={path}:"$PATH"', flush=True)
@@ -134,7 +141,7 @@ def _tell_of_trees(story: _Story) -> None:
     story.kubectl("scale deployment web --replicas=3 -n team-b")
     story.wait_for_use("cpu", "1500m")
     story.say("4. A guarantee keeps room for one part of the tree, whoever comes first.")
-    story.kubectl("apply -f -", _hrq("service-a", "cpu: 500m", "guaranteed"))
+    story.kubectl("apply -f -", _hrq("service-a", 'cpu: "0.5"', "guaranteed"))
     story.kubectl("wait --for=condition=Ready hrq/service-a-hrq -n service-a")
     story.kubectl("run extra --image=nginx -n team-b", refused="is kept for others")
     story.plugin("tree")
