@@ -5,6 +5,7 @@ import json
 import pytest
 
 from quotatree.cluster.listing import PAGE_SIZE
+from quotatree.core import names
 from tests.support import manifests as m
 from tests.support.api import at_once, codes, eventually, ok, refusal, unique
 from tests.support.fleet import Load, metric, peak_memory
@@ -110,6 +111,17 @@ def test_a_kind_whose_list_fails_holds_up_only_itself(replica, faults, admin):
         503,
     )
     assert codes(admin.create(m.pod(), child) for _ in range(2)) == {201: 1, 403: 1}
+
+    # HNC's kind has no condition Ready, so it shows no use until every key is counted.
+    crd = m.old_quota_crd(names.HNC_HRQS)
+    admin.install_crd(crd)
+    try:
+        theirs = admin.make(m.hrq({"pods": "1"}, kind=names.HNC_HRQS), org)
+        admin.used_becomes(theirs, {"pods": "1"})
+        ok(admin.set_hard(theirs, quota["spec"]["hard"]))
+        eventually(lambda: admin.status(theirs), {"hard": quota["spec"]["hard"]})
+    finally:
+        ok(admin.delete(crd))
     admin.used_becomes(quota, {"pods": "1"})
     faults.failing.clear()
     admin.ready(quota)

@@ -49,12 +49,13 @@ def test_a_deleted_configuration_stays_deleted_until_helm_restores_it(api, plane
     ok(api.delete(m.WEBHOOKS))
     eventually(lambda: metric(service, "quotatree_webhook_configuration_present"), 0)
     eventually(lambda: api.condition(quota, "Ready")["reason"], "WebhookConfigurationMissing")
+    assert api.status(quota)["state"] == "Off"
     eventually(lambda: api.list("resourcequotas", org), [])
     api.make(m.secret(), a)
     assert "the webhook configuration was deleted" in service.process.log.read_text()
     assert api.get(m.WEBHOOKS) is None
     release.install(plane)
-    api.ready(quota)
+    assert api.ready(quota)["status"]["state"] == "OverLimit"
     assert enforced(api, a)
 
 

@@ -94,6 +94,11 @@ def is_ready(manifest: Json) -> bool:
     return any((c["type"], c["status"], c.get("observedGeneration")) == wanted for c in stored)
 
 
+def is_switched_off(view: View, budget: Budget) -> bool:
+    """Whether it is known that the API server sends us no request under a quota."""
+    return view.webhooks is None or budget.quota.id.namespace in view.excluded
+
+
 def not_ready(view: View, budget: Budget) -> Trouble:
     quota, coverage = budget.quota, view.coverage
     if quota.id.namespace in view.excluded:
@@ -102,13 +107,8 @@ def not_ready(view: View, budget: Budget) -> Trouble:
         return "InvalidSpec", "; ".join(map(str, problems))
     if coverage.registered.problem:
         return coverage.registered.problem
-    for kind in sorted(quota.kinds):
-        cache = view.caches[kind]
-        if cache.failure and not cache.usable:
-            return (
-                "KindUnavailable",
-                f"cannot count {kind}, so new ones are refused: {cache.failure}",
-            )
+    if uncountable := advice.uncountable(quota, view.caches):
+        return "KindUnavailable", uncountable[0]
     if not coverage.covers_kinds(quota):
         return "Registering", "waiting for the API server to send us these kinds"
     if not quota.is_project:

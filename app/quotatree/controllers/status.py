@@ -10,10 +10,17 @@ from quotatree.cluster.client import Client
 from quotatree.cluster.errors import ApiError
 from quotatree.cluster.pacing import paced
 from quotatree.cluster.shell import Shell
-from quotatree.controllers.conditions import Trouble, conditions_of, is_ready, not_ready
+from quotatree.controllers.conditions import (
+    Trouble,
+    conditions_of,
+    is_ready,
+    is_switched_off,
+    not_ready,
+)
 from quotatree.controllers.reconciler import Reconciler
 from quotatree.core import Json, names
 from quotatree.core.ledger.budget import Budget
+from quotatree.core.quotas import advice
 from quotatree.core.quotas.quota import InProject, Limit, QuotaId
 from quotatree.core.verdicts import figures, promises, shortfalls
 from quotatree.core.verdicts.native import unbounded_keys
@@ -201,6 +208,14 @@ class Status(Reconciler[QuotaId, QuotasChanged]):
             ),
         }
 
+    def _state(self, budget: Budget, known: list[Limit]) -> str:
+        if is_switched_off(self.view, budget):
+            return "Off"
+        states = [] if budget.quota.enforcing else ["WarnOnly"]
+        if any(figures.is_over(self.ledger, budget, limit) for limit in known):
+            states.append("OverLimit")
+        return ",".join(states) or "Enforcing"
+
     def _status(self, budget: Budget, survey: Survey) -> Json:
         quota, counted = budget.quota, self.view.known_limits(budget, budget.quota.counted)
         known = (
@@ -212,6 +227,8 @@ class Status(Reconciler[QuotaId, QuotasChanged]):
 
         status = figures.totals(budget, counted)
         if quota.id.kind == names.HNC_HRQS:
+            if advice.uncountable(quota, self.view.caches):
+                return {"hard": status["hard"]}  # It has no conditions, so `used` stands for Ready.
             columns: dict[str, list[str]] = {}  # Only the CRD of HNC's master keeps them.
             for x in known:
                 column = "limitsSummary" if x.written.startswith("limits.") else "requestsSummary"
@@ -240,13 +257,10 @@ class Status(Reconciler[QuotaId, QuotasChanged]):
         if quota.each_child:
             caps = (f"{x.written}={x.brief(x.hard)}" for x in quota.each_child[:_SUMMARISED])
             summary.append(f"each child: {' '.join(caps)}")
-        states = [] if quota.enforcing else ["WarnOnly"]
-        if any(figures.is_over(self.ledger, budget, limit) for limit in known):
-            states.append("OverLimit")
         status |= {
             **figures.sharing(self.ledger, budget, counted),
             "waiting": self.view.waiting_for(quota.id),
-            "state": ",".join(states) or "Enforcing",
+            "state": self._state(budget, known),
             "summary": ", ".join(summary),
             "namespaceCount": len(budget.members),
             **self._conditions(budget, survey),

@@ -59,7 +59,7 @@ items:
 hard:
   {{- include "quotatree.amounts" "The limits in force, with any raises." | nindent 2 }}
 state:
-  description: Enforcing, WarnOnly or OverLimit, for kubectl get.
+  description: Enforcing, WarnOnly, Off or OverLimit, for kubectl get.
   type: string
 summary:
   description: The fullest keys, for kubectl get.

@@ -1,8 +1,9 @@
 """Warnings about a quota that is valid but will not do what its author hopes."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Protocol
 
 from quotatree.core import Json
 from quotatree.core.costs import keys, quantity
@@ -99,6 +100,45 @@ def looser_limits(quota: Quota, above: Iterable[Quota]) -> Iterator[str]:
                 f"whose limit of {limit.show(hard)} also applies here"
                 + (", so this changes nothing" if label in beside else "")
             )
+
+
+def surge_lacking(quota: Quota, above: Sequence[Quota]) -> Iterator[str]:
+    """For each key with surge, name the nearest quota over it that limits the key and has none."""
+    for limit in (each for each in quota.limits if each.surge):
+        for other in above:
+            applies = other.enforcing and other.scope <= quota.scope and other.pool <= quota.pool
+            lacks_it = limit.key not in other.surge_keys and other.limits_on({limit.key: None})
+            if applies and lacks_it and other.id != quota.id:
+                yield (
+                    f"{other.label} also limits {limit.written} and has no surge, "
+                    "so rolling updates can still stall while that quota is full"
+                )
+                break
+
+
+class Watched(Protocol):
+    """How the list and watch of one kind are doing."""
+
+    @property
+    def failure(self) -> str | None: ...
+    @property
+    def usable(self) -> bool: ...
+
+
+def uncountable(quota: Quota, watched: Mapping[str, Watched]) -> list[str]:
+    """Explain each of a quota's kinds that cannot be listed. A new kind has not been tried yet."""
+    return [
+        f"cannot count {kind}, so new ones are refused: {with_a_way_out(each.failure)}"
+        for kind in sorted(quota.kinds)
+        if (each := watched.get(kind)) and each.failure and not each.usable
+    ]
+
+
+def with_a_way_out(error: str) -> str:
+    """Add to the error of a kind's list what to do, if quotatree lacks the right."""
+    if "is forbidden" not in error:
+        return error
+    return f"{error}; a cluster admin must add that kind to the chart value rbac.countableKinds"
 
 
 def slips(new: Json, old: Json | None, unix_time: float) -> Iterator[str]:
