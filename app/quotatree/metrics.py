@@ -40,9 +40,9 @@ HIERARCHICAL_QUOTA = _metric(
     "hierarchical_quota",
     "gauge",
     "namespace name resource type",
-    "An HRQ's limit with its raises (type hard), its tree's use (used) and what holds add (held), "
-    "in base units. Where they apply, also guaranteed, short, kept, kept_for_workloads, surge, "
-    "lent, raised, each_child, and the limit in 24 hours (tomorrow).",
+    "An HRQ's limit with its raises (type hard), its tree's use (used) and what is admitted but "
+    "not yet stored (held), in base units. Where they apply, also guaranteed, short, kept, "
+    "kept_for_workloads, surge, lent, raised, each_child, and the limit in 24 hours (tomorrow).",
     leader_only=True,
 )
 RAISE_END = _metric(
@@ -137,13 +137,13 @@ DECISIONS = _metric(
     "decisions_total",
     "counter",
     "endpoint verdict",
-    "Reviews by verdict: allowed, warned, delayed (429), denied, answered (an inquiry), or failed "
+    "Reviews by verdict: allowed, warned, delayed (429), denied, answered (the plugin), or failed "
     "when none came in time.",
 )
 DECISION_SECONDS = _metric(
     "decision_seconds", "histogram", "endpoint", "Time from a review's body to its verdict."
 )
-HOLDS = _metric("holds", "gauge", "", "Admitted writes that no watch has shown yet.")
+HOLDS = _metric("holds", "gauge", "", "Requests that were admitted, and are not yet seen stored.")
 CACHE_AGE = _metric(
     "cache_age_seconds",
     "gauge",
@@ -159,7 +159,10 @@ WEBHOOK_PRESENT = _metric(
     "0 if the webhook configuration was deleted, which switches enforcement off.",
 )
 REPAIRS = _metric(
-    "webhook_repairs_total", "counter", "", "Times that an edit of the webhook entries was undone."
+    "webhook_repairs_total",
+    "counter",
+    "",
+    "Times that an edit of the webhook configuration was undone.",
 )
 ERRORS = _metric(
     "internal_errors_total",

@@ -125,7 +125,7 @@ def test_a_hold_lapses_when_another_webhook_refused_and_never_shows_as_used(api,
     quota, org, a, b = api.tree({"configmaps": "1"})
     with api.rival_webhook(a, "configmaps"):
         assert "rival" in refusal(api.create(m.config_map(), a), 500)
-    assert "configmaps=1 is held for admitted requests" in refusal(
+    assert "configmaps=1 is set aside for admitted requests" in refusal(
         api.create(m.config_map(), b), 429
     )
 

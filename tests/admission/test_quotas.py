@@ -15,7 +15,7 @@ from tests.support.api import at_once, codes, ok, refusal, unique, warnings
         (
             {"hard": {"configmap": "1"}},
             "spec.hard[configmap]: must be a standard quota key or "
-            "hold a slash; did you mean configmaps?",
+            "contain a slash; did you mean configmaps?",
         ),
         ({"hard": {"memory": "4GB"}}, 'spec.hard[memory]: "4GB" must be a quantity'),
         ({"hard": {"pods": 1.5}}, "spec.hard[pods]: 1.5 must be a whole number"),
@@ -65,6 +65,15 @@ def test_a_limit_looser_than_an_ancestors_gets_a_warning(api):
     assert warnings(api.create(m.hrq({"requests.cpu": "3", "pods": "5"}), a)) == [
         f"requests.cpu=3 is looser than HRQ {org}/limits, whose limit of 2 also applies here"
     ]
+
+
+def test_surge_below_a_quota_that_has_none_gets_a_warning(api):
+    quota, org, a, _ = api.tree({"cpu": "2"})
+    own = m.hrq({"cpu": "2"}, surge={"cpu": "1"})
+    (said,) = warnings(api.create(own, a, dry_run=True))
+    assert said.startswith(f"HRQ {org}/limits also limits cpu and has no surge")
+    api.ready(ok(api.patch(quota, {"spec": {"surge": {"cpu": "1"}}})))
+    assert warnings(api.create(own, a, dry_run=True)) == []
 
 
 def test_a_quota_has_at_most_a_thousand_keys(api):

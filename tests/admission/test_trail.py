@@ -14,7 +14,7 @@ from quotatree.core import names
 from quotatree.sandbox import release
 from quotatree.sandbox.control_plane import ControlPlane
 from tests.support import manifests as m
-from tests.support.api import Api, at_once, eventually, ok, refusal
+from tests.support.api import Api, at_once, eventually, ok, refusal, warnings
 from tests.support.fleet import Fleet
 from tests.support.workloads import REPLICA_SET_CONTROLLER, Owner
 
@@ -169,7 +169,8 @@ def test_the_api_servers_audit_log_has_the_quota_and_the_amounts(programs, tmp_p
         "verdict": "denied",
         "object": "wanted",
         "quota": f"HRQ {org}/limits",
-        "reason": "requested: secrets=1, used: secrets=0, limited: secrets=0",
+        "reason": "it can never fit, since it asks for more than the whole limit of secrets=0; "
+        "requested: secrets=1, used: secrets=0, limited: secrets=0",
     }
     assert (warned["verdict"], warned["quota"]) == ("would be denied", f"HRQ {org}/trial")
     assert warned["workload"].startswith("ConfigMap ")
@@ -183,7 +184,23 @@ def test_a_refusal_gives_the_contact_as_one_short_line(api):
     api.enforce(quota, org)
     said = refusal(api.create(m.secret(), org))
     assert "; contact: #platform ?[31mxxx" in said
-    assert len(said) < 500
+    assert "x" * 200 not in said
+
+
+def test_a_whole_jobs_reason_and_contact_reach_its_warning_and_its_events(api, tidy):
+    org = api.namespace()
+    child = api.namespace(parent=org)
+    quota = m.hrq({"cpu": "4"}, wholeJobs=True)
+    quota["metadata"]["annotations"] = {names.CONTACT: "#platform"}
+    api.enforce(quota, org)
+    warning, contact = warnings(api.create(m.workload("Job", 5, {"cpu": "1"}), child))
+    assert f"there is room for only 4: HRQ {org}/limits has" in warning
+    assert contact == f"Job {child}/web: contact: #platform"
+    for reason in ("Refused", "FailedCreate"):
+        eventually(lambda reason=reason: bool(told(api, child, reason)))
+        said = told(api, child, reason)[0]["message"]
+        for part in ("it can never fit", "that is for 5 pods", "contact: #platform"):
+            assert part in said
 
 
 def test_events_tell_who_added_or_ended_a_raise_and_when_one_ran_out(api):

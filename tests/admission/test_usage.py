@@ -86,7 +86,8 @@ def test_containers_must_specify_what_is_limited(api):
     pod = m.pod(requests={"cpu": "1"}, initContainers=[m.container("setup")])
     assert refusal(api.create(pod, a)) == (
         f'failed hierarchical quota in namespace "{org}": "limits", '
-        "must specify cpu for: setup; limits.memory for: app,setup"
+        "must specify cpu for: setup; limits.memory for: app,setup; "
+        "add that to the resources of each container named"
     )
 
 

@@ -45,7 +45,7 @@ def test_scaling_and_rolling_allow_for_the_pods_it_has(api, plane):
     assert kubectl("set", "image", "deployment/web", "app=next", "--dry-run=server") == ""
     assert kubectl("scale", "deployment/web", "--replicas=3") == ""
     api.used_becomes(quota, {"cpu": "3"})
-    assert "surge by 0 of 1, so it will stall" in kubectl(
+    assert "no room for an extra pod, so it will stall" in kubectl(
         "set", "image", "deployment/web", "app=next", "--dry-run=server"
     )
     assert "only 1 of 3" in kubectl(
@@ -148,4 +148,5 @@ def test_denials_become_one_event_on_the_quota(api, plane):
     assert codes(at_once(lambda _: api.create(m.config_map("wanted"), a), range(40))) == {403: 40}
     eventually(lambda: [event["count"] for event in api.list("events", org)], [40])
     described = plane.must("kubectl", "describe", "hrq", "limits", "-n", org)
-    assert f'configmaps "wanted" in namespace "{a}": requested: configmaps=1' in described
+    assert f'configmaps "wanted" in namespace "{a}": it can never fit' in described
+    assert "requested: configmaps=1" in described

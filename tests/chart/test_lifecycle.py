@@ -9,7 +9,7 @@ import sys
 from quotatree.sandbox import release
 from quotatree.sandbox.process import fetch_text, free_port
 from tests.support import manifests as m
-from tests.support.api import Api, eventually, ok, path_of, refusal
+from tests.support.api import Api, eventually, ok, path_of, refusal, warnings
 from tests.support.docs import ROOT
 from tests.support.fleet import Fleet
 from tests.support.releases import LAST_RELEASE
@@ -121,6 +121,9 @@ def test_the_deployments_own_arguments_start_the_service(own_plane):
         assert "exceeded hierarchical quota" in refusal(api.create(m.pod(), a))
         unlisted = api.make(m.hrq({"secrets": "1"}, "unlisted"), org)
         eventually(lambda: api.condition(unlisted, "Ready").get("reason"), "KindUnavailable")
+        assert "rbac.countableKinds" in refusal(api.create(m.secret(), a), 503)
+        (said,) = warnings(api.set_hard(unlisted, {"secrets": "2"}))
+        assert said.startswith("cannot count secrets, so new ones are refused")
         process.stop()
 
         # Now with the entries that name the Service. It is deleted first, or the API server would

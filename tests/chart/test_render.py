@@ -88,7 +88,7 @@ def test_renders_the_same_twice_and_the_api_server_takes_it(plane, values):
         ({"delegation": {"enabled": True}, "failurePolicy": "Ignore"}, "needs failurePolicy Fail"),
         (
             {"delegation": {"enabled": True, "allowedLabels": ["pod-security.kubernetes.io/warn"]}},
-            "may not hold a Pod Security label",
+            "may not contain a Pod Security label",
         ),
     ],
 )

@@ -27,7 +27,8 @@ def trial(api, tidy):
 def unsized(org, namespace):
     return (
         f"Deployment unsized in {namespace} will not get its next pod: "
-        f"HRQ {org}/limits: must specify requests.cpu for: app"
+        f"HRQ {org}/limits: must specify requests.cpu for: app; "
+        "add that to the resources of each container named"
     )
 
 

@@ -24,10 +24,15 @@ def warnings(hard, running, wanted, rolling, others=0):
 @pytest.mark.parametrize(
     ("case", "said"),
     [
-        pytest.param((3, 3, 3, (1, 0)), "room to surge by 0 of 1, so it will stall", id="full"),
+        pytest.param((3, 3, 3, (1, 0)), "no room for an extra pod, so it will stall", id="full"),
+        pytest.param((3, 3, 3, (1, 0)), "maxUnavailable, or ask for spec.surge", id="the cure"),
+        pytest.param((2, 3, 3, (1, 0)), "cpu=2 left of 2 once old pods have stopped", id="lowered"),
+        pytest.param((0, 0, 1, None), "each pod needs 1, so it can never fit", id="too large"),
         pytest.param((4, 4, 4, (1, 1)), "so it will be slower", id="one may stop first"),
         pytest.param(
-            (4, 3, 3, (2, 0)), "room to surge by 1 of 2, so it will be slower", id="some room"
+            (4, 3, 3, (2, 0)),
+            "room for only 1 of 2 extra pods, so it will be slower",
+            id="some room",
         ),
         pytest.param((4, 2, 4, (1, 0), 1), "only 3 of 4 pods will fit", id="others use some"),
     ],

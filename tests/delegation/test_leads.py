@@ -44,7 +44,9 @@ def test_a_lead_cannot_change_the_limits_where_they_are_bound(api, home, lead):
     ):
         assert "is forbidden" in refusal(answer)
     child = child_of(api, lead, home)
-    assert "keep more room" in refusal(lead.create(m.hrq({}, guaranteed={"secrets": 1}), child))
+    said = refusal(lead.create(m.hrq({}, guaranteed={"secrets": 1}), child))
+    assert "such as a cluster admin, to apply it; user" in said
+    assert "keep more room" in said
 
 
 def test_namespaces_are_made_only_under_a_parent_that_one_may_join(api, home, lead):
@@ -57,6 +59,7 @@ def test_namespaces_are_made_only_under_a_parent_that_one_may_join(api, home, le
         api.tenant().create(m.namespace(unique("guest"), home)),
     ):
         assert 'needs "join"' in refusal(answer)
+    assert "it does not exist, or" in refusal(lead.create(m.namespace(unique(home), "mistyped")))
     assert "reserved" in refusal(lead.create(m.namespace("kube-mine", home)))
     assert 'joining project "shop"' in refusal(
         lead.label(child, {names.DEFAULT_PROJECT_LABEL: "shop"})

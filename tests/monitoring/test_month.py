@@ -200,7 +200,7 @@ PANELS_IN_TROUBLE = {
     "Enforcement on": [0],
     "Limits exceeded": [1],
     "Unbounded project members": [2],
-    "Holds": [3],
+    "Admitted, not yet stored": [3],
     "Certificate expires in": [86400],
     "Fullest hierarchical quotas": [2 / 8, 4 / 8, 19 / 20, 115 / 32],
     "Fullest project quotas": [0.95],

@@ -64,7 +64,7 @@ async def review(context: Context, request: Request) -> Answer:
         warnings += await _advice_on_children(ledger, quota, before)
     elif not keys.is_qualified(quota.members.name):
         warnings.append(
-            f"no label can hold so long a name: set the label {context.project_label} here"
+            f"this name is too long for a label: set the label {context.project_label} here"
         )
     return Answer([*warnings, *answer.warnings])
 

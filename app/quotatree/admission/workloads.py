@@ -15,7 +15,7 @@ from quotatree.core.costs.rules import Rules
 from quotatree.core.forecasts import workloads
 from quotatree.core.forecasts.children import Existing, rollout_of
 from quotatree.core.forecasts.defaults import Surroundings
-from quotatree.core.forecasts.hints import ways_out_of_pools
+from quotatree.core.forecasts.hints import contacts, ways_out_of_pools
 from quotatree.core.forecasts.rollouts import forecast
 from quotatree.core.ledger.room import QuotaRoom
 from quotatree.engine.runtime.questions import ALLOWED, Answer, Lookup
@@ -68,8 +68,10 @@ class Forecasts:
             rooms = _rooms(context.view, namespace, old["metadata"]["uid"] if old else "")
             warnings = forecast(rollout, rooms) + ways_out_of_pools(rollout, rooms)
             if most and most > wanted and not warnings:
-                widest = replace(rollout_of(kind, workload, most, existing, around), rolling=None)
-                warnings = [f"at its autoscaler's maximum, {w}" for w in forecast(widest, rooms)]
+                rollout = replace(rollout_of(kind, workload, most, existing, around), rolling=None)
+                warnings = [f"at its autoscaler's maximum, {w}" for w in forecast(rollout, rooms)]
+            if warnings:
+                warnings += contacts(rollout, rooms)
             name = workload["metadata"].get("name", "")
         # kubectl drops a warning whose text it has printed before.
         return [f"{workloads.KINDS[kind]} {namespace}/{name}: {text}" for text in warnings]

@@ -181,8 +181,9 @@ class Events(Reconciler[Series, Breached]):
 
 
 def _signed(message: str, refusal: Breached) -> str:
-    """Add whose request it was. A long message is cut short before that, so that it stays."""
-    whose = f"; sent by {quoted(refusal.user)}"
+    """Add whom to ask, and whose request it was. A long message is cut short before those."""
+    whose = f"; contact: {refusal.quota.contact}" if refusal.quota.contact else ""
+    whose += f"; sent by {quoted(refusal.user)}"
     if refusal.workload:
         whose += f" for {quoted(refusal.workload.title)}"
     return message[: _MAX_MESSAGE - len(whose)] + whose

@@ -34,7 +34,7 @@ _DELETED = (
 _NO_SECRET = ("SecretMissing", "our Secret was deleted; helm upgrade restores it")
 _UNDONE = (
     "WebhookEntriesUndone",
-    "something keeps changing the entries of the webhook configuration quotatree",
+    "something keeps changing the webhook configuration quotatree",
 )
 
 
@@ -168,7 +168,7 @@ class Registration:
         # A write that changed nothing, because another webhook undid it, makes no new version.
         replaced = version_of(config) if version_of(stored) != version_of(config) else 0
         self._written = replaced, entries
-        log.info("wrote the webhook entries", extra={"entries": len(entries)})
+        log.info("wrote the webhook configuration", extra={"entries": len(entries)})
 
     async def _probe(self, fingerprint: str, *, first: bool) -> None:
         """Send a dry run that only the newest entries catch, and that we then refuse.
@@ -183,4 +183,4 @@ class Registration:
             if names.PROBE_REPLY in str(error) and not (first and names.STOPPING in str(error)):
                 return
             raise
-        raise ApiError(0, "the API server has not loaded the new entries")
+        raise ApiError(0, "the API server has not loaded the new webhook configuration")

@@ -93,7 +93,7 @@ groups:
         expr: sum(increase(quotatree_webhook_repairs_total[10m])) > 8
         labels: {severity: warning}
         annotations:
-          summary: Something keeps changing quotatree's webhook entries, so some requests may not be reviewed.
+          summary: Something keeps changing quotatree's webhook configuration, so some requests may not be reviewed.
       - alert: QuotatreeInternalError
         expr: sum(increase(quotatree_internal_errors_total[15m])) > 0
         labels: {severity: warning}

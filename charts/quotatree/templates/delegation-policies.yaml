@@ -70,6 +70,7 @@
         || authorizer.group('hierarchycontroller.configmanagement.gke.io').resource('hierarchicalresourcequotas').namespace(variables.parent).check('join').allowed()
       messageExpression: >-
         'taking the parent "' + variables.parent + '" needs "join" on hierarchicalresourcequotas in that namespace'
+        + '; it does not exist, or you do not lead it'
       reason: Forbidden
     {{- range $field, $value := dict "labels" "allowedLabels" "annotations" "allowedAnnotations" }}
     - expression: oldObject != null || size(variables.barred_{{ $field }}) == 0

@@ -6,14 +6,14 @@
 {{- $inherited := index $.Values.delegation (print "inherited" $field) | default list }}
 {{- range index $.Values.delegation (print "allowed" $field) }}
 {{- if and (hasPrefix "pod-security.kubernetes.io/" .) (not (contains "=" .)) }}
-{{- fail "delegation.allowedLabels may not hold a Pod Security label, unless as KEY=VALUE" }}
+{{- fail "delegation.allowedLabels may not contain a Pod Security label, unless as KEY=VALUE" }}
 {{- else if has . $inherited }}
 {{- fail (printf "%s is in delegation.allowed%s, so a lead could undo what is inherited; take it out of that list or of delegation.inherited%s" . $field $field) }}
 {{- end }}
 {{- end }}
 {{- range $inherited }}
 {{- if or (hasPrefix "quotatree.io/" .) (has . (list $.Values.projectLabel "kubernetes.io/metadata.name" "accurate.cybozu.com/parent")) (contains "hnc.x-k8s.io/" .) }}
-{{- fail (printf "delegation.inherited%s may not hold %s, which says what or where a namespace is" $field .) }}
+{{- fail (printf "delegation.inherited%s may not contain %s, which says what or where a namespace is" $field .) }}
 {{- end }}
 {{- end }}
 {{- end }}

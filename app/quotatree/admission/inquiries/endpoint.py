@@ -56,7 +56,7 @@ class Inquiries:
         except ApiError as error:
             return unavailable(f"quotatree could not answer: {error}")
         except MALFORMED as error:
-            return refuse(f"the inquiry is malformed: {error}", 400, "BadRequest")
+            return refuse(f"the plugin's question is malformed: {error}", 400, "BadRequest")
 
     async def _answer(self, context: Context, request: Request, inquiry: Inquiry) -> Json:
         view, client = context.view, self._client

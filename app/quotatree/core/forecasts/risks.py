@@ -53,7 +53,7 @@ def _shortages(sender: Sender, rooms: Sequence[QuotaRoom]) -> Iterator[tuple[str
         yield WANTED_PODS, when + lacks[0], now
     slowdown = slow_rollout(replace(now, replaces_pods=True), rooms)
     if slowdown and slowdown.stalls:
-        yield UPDATE, f"at its next update, {slowdown.message}", one
+        yield UPDATE, f"at its next update, {slowdown.problem}", one
     if sender.widest.wanted > now.wanted and (lacks := shortage(sender.widest, rooms)):
         yield AUTOSCALER, f"at its autoscaler's maximum, {lacks[0]}", sender.widest
     if another and not another.pods:

@@ -7,11 +7,12 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from quotatree.core import Json
-from quotatree.core.costs import keys, pods
+from quotatree.core.costs import keys, pods, quantity
 from quotatree.core.costs.charge import Amounts, Charge, add
 from quotatree.core.costs.rules import DEFAULT_RULES, Rules
 from quotatree.core.ledger.room import QuotaRoom, Room, left, withheld
 from quotatree.core.quotas.quota import Limit, Quota
+from quotatree.core.verdicts.messages import STATE_IT, may_have_surge, way_out_of_a_stall
 from quotatree.core.verdicts.verdict import must_specify
 
 Counted = tuple[Charge, int]  # How many of a charge come, or go if that is negative.
@@ -125,11 +126,25 @@ class Rollout:
 class Fit(NamedTuple):
     pods: int
     reason: str
+    may_have_surge: bool = False  # That is said of the quota which is in the way.
 
 
 class Slowdown(NamedTuple):
-    stalls: bool
-    message: str
+    problem: str
+    way_out: str = ""  # Only one that stalls needs any.
+
+    @property
+    def stalls(self) -> bool:
+        return bool(self.way_out)
+
+    @property
+    def parts(self) -> list[str]:
+        """Each is a warning of its own, since a long warning is cut short."""
+        return [self.problem, self.way_out] if self.way_out else [self.problem]
+
+    @property
+    def message(self) -> str:
+        return "; ".join(self.parts)
 
 
 def forecast(rollout: Rollout, rooms: Sequence[QuotaRoom]) -> list[str]:
@@ -138,7 +153,7 @@ def forecast(rollout: Rollout, rooms: Sequence[QuotaRoom]) -> list[str]:
     if warnings := shortage(rollout, enforcing):
         return warnings
     if slowdown := slow_rollout(rollout, enforcing):
-        return [slowdown.message]
+        return slowdown.parts
     fit = _fit(rollout, rooms)
     if fit and fit.pods < rollout.wanted:
         return [f"{_how_many(fit, rollout)} would fit if this were enforced: {fit.reason}"]
@@ -160,14 +175,17 @@ def shortage(rollout: Rollout, rooms: Sequence[QuotaRoom]) -> list[str]:
         return []
     if rollout.wanted > len(rollout.running) + 1 and starts_whole(rollout, rooms):
         none = "no new pod" if rollout.running else "no pod"
-        some = f"only {fit.pods} do" if fit.pods else "none does"
+        some = f"there is room for only {fit.pods}" if fit.pods else "there is room for none"
         return [
             f"{none} will start until all {rollout.wanted} fit, since Jobs start whole here, and "
             f"{some}: {fit.reason}"
         ]
     warnings = [f"{_how_many(fit, rollout)} will fit: {fit.reason}"]
     if rollout.rolling and rollout.rolling[0] and fit.pods:
-        warnings.append(f"a rolling update has no room to surge (maxSurge is {rollout.rolling[0]})")
+        warnings.append(
+            "its rolling updates will have no room to surge, and may stall; "
+            "lower its replicas, or ask for a higher limit"
+        )
     return warnings
 
 
@@ -181,20 +199,26 @@ def slow_rollout(rollout: Rollout, rooms: Sequence[QuotaRoom]) -> Slowdown | Non
         return None
     surge, least = rollout.rolling[0], rollout.least_available
     beside = max(0, extra.pods - rollout.missing)
-    message = f"the pods fit, but the rolling update has room to surge by {beside} of {surge}"
+    room = f"room for only {beside} of {surge} extra pods" if beside else "no room for an extra pod"
+    message = f"the pods fit, but the rolling update has {room}"
     # Another update's loan only delays this one.
     rooms = _without_loans_of_others(rollout, rooms)
     if least and (first := _stall_at_first(rollout, rooms, least)):
         if surge and not rollout.missing:
-            return Slowdown(True, f"{message}, so it will stall: {extra.reason}")
+            return _stall(rollout, f"{message}, so it will stall", extra)
         message = f"the pods fit, but no old one stops until there are {least + 1} pods"
-        return Slowdown(True, f"{message}, so the update will stall: {first.reason}")
+        return _stall(rollout, f"{message}, so the update will stall", first)
     if surge and least and (last := _stall_at_last(rollout, rooms, least)):
-        message = "the pods fit, but the last new one does not beside the last old one"
-        return Slowdown(True, f"{message}, so the rolling update will stall: {last.reason}")
+        message = "the pods fit, but the last new one does not fit beside the last old one"
+        return _stall(rollout, f"{message}, so the rolling update will stall", last)
     if beside >= surge or not rollout.replaces_pods:
         return None
-    return Slowdown(False, f"{message}, so it will be slower: {extra.reason}")
+    return Slowdown(f"{message}, so it will be slower: {extra.reason}")
+
+
+def _stall(rollout: Rollout, message: str, fit: Fit) -> Slowdown:
+    way_out = way_out_of_a_stall(surge_helps=rollout.may_surge and fit.may_have_surge)
+    return Slowdown(f"{message}: {fit.reason}", f"to let the update go on, {way_out}")
 
 
 def _stall_at_first(rollout: Rollout, rooms: Sequence[QuotaRoom], least: int) -> Fit | None:
@@ -263,7 +287,7 @@ def _fit(rollout: Rollout, rooms: Sequence[QuotaRoom]) -> Fit | None:
     freed = rollout.running if rollout.updates else ()
     if more := more_pods(rollout, rooms, freed, but=partial(_stays_level, rollout)):
         staying = len(rollout.running) - len(freed)
-        beside = f", beside the {staying} that exist" if staying else ""
+        beside = f"; it has {staying} pod(s) already" if staying else ""
         fits.append(Fit(staying + more.pods, more.reason + beside))
     if more := min(_fits([claim for claim, _ in rollout.claims], rooms, ()), default=None):
         without_claims = max(count for _, count in rollout.claims)
@@ -283,7 +307,7 @@ def more_pods(
     cost, unspecified = rollout.cost, rollout.unspecified
     for quota, *_ in rooms:
         if quota.covers(cost.traits) and (missing := must_specify(quota, unspecified)):
-            return Fit(0, f"{quota.label}: {missing}")
+            return Fit(0, f"{quota.label}: {missing}; {STATE_IT}")
     fits = _fits(rollout.costs, rooms, rollout.freed(freed), borrowing=borrowing, but=but)
     return min(fits, default=None)
 
@@ -303,13 +327,22 @@ def _fits(
             each = needed[limit.key]
             if each and not (but and but(quota, limit)):
                 room = quota_room.of(limit, returned.get(limit.key, 0))
-                most, beside = max(0, left(room, borrowing=borrowing)), _kept_from(room, limit)
+                most = max(0, left(room, borrowing=borrowing))
                 hard = limit.hard + limit.surge if borrowing else limit.hard
+                when = " once old pods have stopped" if returned.get(limit.key) else ""
+                never = ", so it can never fit" if each > hard else ""
                 reason = (
                     f"{quota.label} has {limit.written}={limit.brief(most)} left of "
-                    f"{limit.brief(hard)}{beside}, and each pod needs {limit.show(each)}"
+                    f"{limit.brief(hard)}{when}{_kept_from(room, limit)}, "
+                    f"and each pod needs {_exactly(limit, each)}{never}"
                 )
-                yield Fit(most // each, reason)
+                yield Fit(most // each, reason, may_have_surge(quota))
+
+
+def _exactly(limit: Limit, amount: int) -> str:
+    """Write an amount in the limit's unit, unless that would round it."""
+    brief = limit.brief(amount)
+    return brief if quantity.parse(brief) == amount else limit.show(amount)
 
 
 def _kept_from(room: Room, limit: Limit) -> str:

@@ -143,7 +143,10 @@ def _problems_beside_limits(spec: Json) -> Iterator[Problem]:
                 yield Problem(field_of("spec.guaranteed", key), message)
     for key in sorted(surge):
         if keys.canonical(key) not in {*limits, *map(keys.canonical, _child_limits(spec))}:
-            yield Problem(field_of("spec.surge", key), "must have a limit in spec.hard")
+            yield Problem(
+                field_of("spec.surge", key),
+                "must have a limit in spec.hard; put surge on the HRQ that gets full",
+            )
         elif keys.PODS not in keys.kinds_counted_by(key, LATEST_RULES):
             yield Problem(field_of("spec.surge", key), "must be a key that counts pods")
 
@@ -175,7 +178,7 @@ def problem_with_limit(key: str, value: object) -> str | None:
     if not keys.is_qualified(key):
         return "must be NAME or DOMAIN/NAME, where NAME is up to 63 letters, digits, - _ or ."
     if _is_unknown(key):
-        return f"must be a standard quota key or hold a slash; {_hint(key.lower())}"
+        return f"must be a standard quota key or contain a slash; {_hint(key.lower())}"
     try:
         amount = quantity.parse(value)
     except quantity.QuantityError as error:

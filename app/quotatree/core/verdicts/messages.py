@@ -1,9 +1,13 @@
 """The words of refusals, delays and warnings."""
 
 import json
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from heapq import nlargest
+from itertools import takewhile
 
+from quotatree.core import names
+from quotatree.core.ledger.budget import Guarantee
+from quotatree.core.ledger.guarantees import Slot
 from quotatree.core.ledger.holds import HOLD_SECONDS, Ref
 from quotatree.core.ledger.view import LedgerView
 from quotatree.core.quotas.quota import Quota, QuotaId
@@ -12,6 +16,8 @@ from quotatree.core.verdicts.verdict import Breach, Growth, Verdict, is_nearly_f
 
 # A message names only this many, so that it stays short enough to read.
 _NAMED_QUOTAS, _NAMED_KEYS, _NAMED_ALLOCATIONS, _NAMED_WORKLOADS = 6, 10, 3, 3
+
+STATE_IT = "add that to the resources of each container named"
 
 
 def explanation(
@@ -22,7 +28,12 @@ def explanation(
     Other namespaces are named only for the quotas that are `readable` by the caller.
     """
     named = breaches[:_NAMED_QUOTAS]
-    parts = [part for b in named for part in (_sentence(ledger, b, readable), b.hint) if part]
+    parts = [
+        part
+        for breach in named
+        for part in (_sentence(ledger, breach, readable), never_fits(breach.growths), breach.hint)
+        if part
+    ]
     if unnamed := len(breaches) - len(named):
         parts.append(f"and {unnamed} more quota(s) further up")
     if kept_for := _workloads_kept_for(ledger, ref.namespace, named):
@@ -55,11 +66,16 @@ def in_kubernetes_words(ref: Ref, quota: Quota) -> str:
     return f"{ref.kind} {json.dumps(ref.name)} is forbidden: exceeded quota: {quota.origin.name}"
 
 
+def reason(breach: Breach) -> str:
+    """Say why, for an Event, a log or the waiting list. Those cut a long reason short."""
+    return "; ".join(filter(None, (never_fits(breach.growths), summary(breach), breach.hint)))
+
+
 def summary(breach: Breach) -> str:
-    """Say it briefly enough for a warning or an Event."""
+    """Say it briefly enough for a warning."""
     used_as = "allocated" if breach.budget.quota.is_project else "used"
     if missing := must_specify(breach.budget.quota, breach.unspecified):
-        return missing
+        return f"{missing}; {STATE_IT}"
     said = figures(breach.told, used_as)
     if kept := [growth for growth in breach.told if growth.kept_from_it]:
         said += f" ({_listed(kept, lambda growth: growth.kept_from_it)} is kept for others)"
@@ -89,6 +105,45 @@ def never_fits(growths: Sequence[Growth]) -> str:
         return ""
     limits = _listed(too_large, lambda growth: growth.limit.hard)
     return f"it can never fit, since it asks for more than the whole limit of {limits}"
+
+
+def never_fits_beside_guarantees(ledger: LedgerView, namespace: str, breach: Breach) -> str:
+    """Say so if a write would not fit even in an empty tree, since so much is guaranteed."""
+    budget = breach.budget
+    if not budget.kept or never_fits(breach.growths):
+        return ""
+    below = list(
+        takewhile(lambda name: name != budget.quota.id.namespace, ledger.tree.lineage(namespace))
+    )
+    for limit, requested, _, _ in breach.told:
+        slot = budget.quota.selection, limit.key
+        # The guarantee that is furthest up includes those below it.
+        own = max((each.unused.promised for each in _guarantees(ledger, below, slot)), default=0)
+        to_others = budget.kept_of(limit.key).promised - own
+        most = max(own, limit.hard - to_others)
+        # A guarantee that is above a child cap keeps less than it promises.
+        if requested > most and not any(
+            each.out_of_reach for each in _guarantees(ledger, budget.members, slot)
+        ):
+            return (
+                f"waiting will not help, since {limit.written}={limit.show(to_others)} is "
+                "guaranteed to others, and this namespace can have at most "
+                f"{limit.written}={limit.show(most)}"
+            )
+    return ""
+
+
+def _guarantees(ledger: LedgerView, namespaces: Iterable[str], slot: Slot) -> Iterator[Guarantee]:
+    return (found for name in namespaces if (found := ledger.guarantees_in(name).get(slot)))
+
+
+def may_have_surge(quota: Quota) -> bool:
+    return quota.origin.kind == names.HRQS
+
+
+def way_out_of_a_stall(*, surge_helps: bool) -> str:
+    way_out = "increase its maxUnavailable"
+    return f"{way_out}, or ask for spec.surge on that HRQ" if surge_helps else way_out
 
 
 def warnings(ref: Ref, verdict: Verdict) -> Iterator[str]:
@@ -128,8 +183,9 @@ def _sentence(ledger: LedgerView, breach: Breach, readable: Container[QuotaId]) 
     message = f"exceeded {quota.title}, {summary(breach)}"
     if held := [growth for growth in breach.told if growth.held]:
         return (
-            f"{message} (of that, {_listed(held, lambda growth: growth.held)} is held for admitted "
-            f"requests not yet seen stored; try again, for a hold ends within {HOLD_SECONDS:.0f}s)"
+            f"{message} (of that, {_listed(held, lambda growth: growth.held)} is set aside for "
+            "admitted requests not yet seen stored; try again, since that ends within "
+            f"{HOLD_SECONDS:.0f}s)"
         )
     if not quota.is_project:
         return message

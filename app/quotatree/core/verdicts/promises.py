@@ -87,7 +87,8 @@ def advice(ledger: LedgerView, quota: Quota) -> Iterator[str]:
     for other, limit in limits:
         promised = outlook.below((other.id.namespace, (other.selection, limit.key))).promised
         if promised > limit.hard - limit.raised:
-            yield f"{overcommitted(other, limit, promised)}; the limit holds, so some will not"
+            said = overcommitted(other, limit, promised)
+            yield f"{said}; the limit still applies, so not all of them can be met"
     for each in quota.guarantees:
         yield from _unkept(
             quota, each, [b.quota for b in above if b.quota.limits_on({each.key: 0})]

@@ -16,7 +16,7 @@ def caller_may_free_the_descendants(review: NamespaceReview) -> Result:
         required[Right("update", *budget.quota.id)] = Objection(why, child in budget.members)
     way_out = ""
     if orphaning := moves.orphaning(review.ledger, review.name):
-        way_out = "; start at the leaves: delete or move its children first"
+        way_out = "start at the leaves: delete or move its children first"
         for budget in orphaning.lost:
             why = f"taking {orphaning.named} out of {budget.quota.label}"
             required[Right("update", *budget.quota.id)] = Objection(why, orphaning.final)

@@ -126,7 +126,7 @@ def _trace(
 def _grounds(ref: Ref, workload: Workload | None, breaches: Sequence[Breach]) -> list[Grounds]:
     who = ref.name, _title(workload)
     return [
-        Grounds(*who, each.budget.quota.label, messages.summary(each), messages.amounts(each))
+        Grounds(*who, each.budget.quota.label, messages.reason(each), messages.amounts(each))
         for each in breaches
     ]
 

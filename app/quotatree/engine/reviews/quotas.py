@@ -21,6 +21,11 @@ from quotatree.engine.runtime.tasks import Steps
 _MOST_ABSENT_KINDS = 100
 _MOST_WITH_EACH_CHILD = 5  # Each makes a budget of about 2 KiB for every child.
 
+_ASK_ABOVE = (
+    "a guarantee takes room from the HRQs above, so ask someone who may change those, "
+    "such as a cluster admin, to apply it"
+)
+
 
 @dataclass(frozen=True)
 class _Count(Need[Amounts]):
@@ -84,7 +89,7 @@ def use_is_counted(review: QuotaReview) -> Result:
 def caller_may_have_more_kept(review: QuotaReview) -> Result:
     quota, unseen = review.quota, review.admitted.unseen_guarantees()
     keepers = promises.keeping_more_for(review.ledger, quota, review.used or {}, unseen)
-    return rights.require(review, quota.id.namespace, rights.for_keeping_more(keepers))
+    return rights.require(review, quota.id.namespace, rights.for_keeping_more(keepers), _ASK_ABOVE)
 
 
 def tree_has_room_for_the_keys(review: QuotaReview) -> Result:
@@ -140,6 +145,9 @@ def admit(review: QuotaReview, parts: Parts) -> driver.Admission:
         if quota.raises or (stored and stored.quota.raises):
             parts.tasks.effects.append(RaisesEdited(quota.id, quota.raises, review.caller.name))
     warnings = list(advice.already_over(quota, review.used or {}, change.new_limits))
+    above = review.ledger.hrqs_in(review.ledger.tree.lineage(quota.id.namespace))
+    warnings += advice.surge_lacking(quota, [budget.quota for budget in above])
+    warnings += advice.uncountable(quota, review.view.caches)
     return driver.Admission(Answer(warnings))
 
 

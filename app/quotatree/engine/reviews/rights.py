@@ -68,7 +68,9 @@ def lacks(review: Review, namespace: str, lacking: Required, way_out: str = "") 
     named = {right: why for right, why in lacking.items() if why.final} or lacking
     missing = "; ".join(f"{why.message} needs {right}" for right, why in named.items())
     user = quoted(review.caller.user.get("username"))
-    message = f'user {user} lacks rights for namespace "{namespace}": {missing}{way_out}'
+    message = f'user {user} lacks rights for namespace "{namespace}": {missing}'
+    if way_out:  # It comes first, since few users should be given the right.
+        message = f"{way_out}; {message}"
     final = any(why.final for why in named.values())
     return object_to(review, Objection(message, final, of_rights=True))
 
@@ -79,5 +81,5 @@ def object_to(review: Review, objection: Objection) -> Result:
         # The cause lets `check` tell a missing right from a refusal.
         details = {"causes": [{"reason": names.RIGHT_MISSING}]} if objection.of_rights else None
         return refuse(objection.message, details=details)
-    message = f"{objection.message}, if a change that is in flight is stored"
+    message = f"{objection.message}, if another change that was just admitted is stored"
     return review.wait_for_holds() or delay(review.caller, message)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from quotatree.core.costs import keys
-from quotatree.core.verdicts.messages import never_fits, summary
-from quotatree.core.verdicts.verdict import Breach
+from quotatree.core.quotas.advice import with_a_way_out
+from quotatree.core.verdicts.messages import reason
 from quotatree.engine.reviews import common, driver
 from quotatree.engine.reviews.common import RECOUNTING
+from quotatree.engine.reviews.hints import with_hints
 from quotatree.engine.reviews.natives import mirror_agrees, own_quotas_agree
 from quotatree.engine.reviews.steps import Need, Parts, Result, TurnDown
 from quotatree.engine.reviews.usage_review import UsageReview
@@ -61,7 +62,11 @@ def kinds_are_counted(review: UsageReview) -> Result:
         return ALLOWED
     if review.now < review.memory.began + (_FAILING_SECONDS if cache.failure else _LOADING_SECONDS):
         return _Listing(kind)
-    cause = cache.failure or "they are still being counted; try again"
+    cause = (
+        with_a_way_out(cache.failure)
+        if cache.failure
+        else "they are still being counted; try again"
+    )
     return unavailable(f"usage of {kind} under a hierarchical quota is unknown: {cause}")
 
 
@@ -78,10 +83,11 @@ def stored_objects_leave_room(review: UsageReview) -> Result:
     refusals = review.verdict.refusals
     if not (refusals and review.view.is_coherent(review.ref.kind)):
         return None
+    refusals = with_hints(review, refusals)
     refusal = common.refusal(review, review.ref, refusals)
     if isinstance(refusal, Need):
         return refusal
-    return refusal._replace(waiting=("refused", refusals[0].budget.quota, _reason(refusals[0])))
+    return refusal._replace(waiting=("refused", refusals[0].budget.quota, reason(refusals[0])))
 
 
 def holds_leave_room(review: UsageReview) -> Result:
@@ -95,7 +101,7 @@ def holds_leave_room(review: UsageReview) -> Result:
         common.delayed(review, review.ref, obstacles, why),
         review.ref,
         delayed_by=obstacles,
-        waiting=("delayed", obstacles[0].budget.quota, _reason(obstacles[0])),
+        waiting=("delayed", obstacles[0].budget.quota, reason(obstacles[0])),
     )
 
 
@@ -150,7 +156,7 @@ def admit(review: UsageReview, parts: Parts) -> driver.Admission:
         return driver.Admission(answer)
     if verdict.breaches:
         breach = verdict.breaches[0]
-        term.waiters.note(question, "warned", breach.budget.quota, _reason(breach))
+        term.waiters.note(question, "warned", breach.budget.quota, reason(breach))
     elif question.workload:
         term.waiters.admitted(write)
     cache = review.view.caches.get(review.ref.kind)
@@ -170,11 +176,6 @@ def admit(review: UsageReview, parts: Parts) -> driver.Admission:
             term.borrowers.lend(write, owner, verdict)
     must_be_recorded = review.quotas or write.ref.kind == keys.RESOURCE_QUOTAS
     return driver.Admission(answer, held if must_be_recorded else None, bool(verdict.loans))
-
-
-def _reason(breach: Breach) -> str:
-    """Say why a workload waits. What it can do comes first, since a long reason is cut short."""
-    return "; ".join(filter(None, (never_fits(breach.growths), summary(breach), breach.hint)))
 
 
 USAGE = driver.Procedure(

@@ -168,7 +168,9 @@ class State:
         """Say that our own code failed. No verdict is given until the ledger is recounted."""
         self.errors += 1
         self.suspect = True
-        self._tasks.effects.append(Log("error", "internal error; recounting the ledger", {}, error))
+        self._tasks.effects.append(
+            Log("error", "internal error; counting all use again", {}, error)
+        )
         self.shift()
 
     def take_changes(self) -> Changed | None:
