@@ -1,10 +1,15 @@
+import json
 import re
+import sys
 
 import pytest
 
 from quotatree.sandbox import release
+from tests.support import manifests as m
 from tests.support import references
-from tests.support.docs import ROOT, anchors, blocks, links, prose, shell
+from tests.support.api import eventually
+from tests.support.docs import ROOT, anchors, blocks, follow, links, missing_from, prose, shell
+from tests.support.workloads import failed_creates
 
 DOCS = ROOT / "docs"
 PAGES = sorted([*ROOT.glob("*.md"), *DOCS.glob("*.md")])
@@ -52,7 +57,7 @@ def test_the_index_lists_every_page():
 
 
 def test_the_engines_words_stay_in_the_pages_for_contributors():
-    words = r"\b(?:ledger|vacanc|allowance|blind|stranger)\w*"
+    words = r"\b(?:ledger|vacanc|allowance|blind|stranger|inquir[yi]|a hold\b)\w*"
     using = {page.name for page in PAGES if re.search(words, prose(page), flags=re.I)}
     assert using == {"architecture.md", "contributing.md"}
 
@@ -65,43 +70,58 @@ def test_the_quickstart_prints_what_the_readme_shows(own_plane):
     ).stdout
     (shown,) = blocks("README.md", "Quickstart", "text")
     assert " ".join(shown.split()) in " ".join(printed.split())
+    own_plane.must(sys.executable, "-m", "quotatree.cli.plugin", "describe", "default")
 
 
-def follow(plane, tmp_path, page, headings):
-    """Run each section's commands, check what the page shows of them, and return their output."""
-    printed = ""
-    for heading in headings:
-        scripts = blocks(page, heading, "sh")
-        assert scripts
-        done = shell(plane, f"export TMPDIR={tmp_path}\n" + "".join(scripts))
-        assert done.returncode == 0, done.stdout
-        for line in "".join(blocks(page, heading, "text")).splitlines():
-            assert line in done.stdout
-        printed += done.stdout
-    return printed
+def test_a_budget_is_shared_and_a_developer_finds_the_refusal(api, plane, tidy, tmp_path):
+    follow(plane, tmp_path, "docs/sharing.md", ["A department", "Guarantees"])
+    page, home, developer = "docs/developers.md", "retail-previews", api.tenant()
+    api.grant(developer, "edit", home)
+    eventually(
+        lambda: missing_from(" ".join(failed_creates(api, home)), page, "Find the refusal"), []
+    )
+    headings = ["Find the refusal", "See your room", "A rolling update is stuck"]
+    follow(plane, tmp_path, page, headings, developer.user)
+    follow(plane, tmp_path, "docs/sharing.md", ["Raises", "GPU models"])
+    refused = follow(plane, tmp_path, "docs/trail.md", ["See who was refused"])
+    assert "deployment/load-test" in refused
+
+
+def test_a_limit_is_proposed_for_teams_that_were_in_no_tree(api, plane, tmp_path):
+    for name in ("commerce", "checkout", "search"):
+        api.make(m.namespace(name))
+    api.make(m.pod(requests={"cpu": "7"}), "search")
+    printed = follow(plane, tmp_path, "docs/audit.md", ["Choose a limit"])
+    assert "in use now 1 7" in " ".join(printed.split())
+
+
+def test_a_pipeline_checks_a_chart_and_a_folder(api, plane, tmp_path):
+    api.make(m.namespace("storefront"))
+    api.enforce(m.hrq({"pods": "1"}), "storefront")
+    pipeline = api.tenant()
+    api.grant(pipeline, "edit", "storefront")
+    plane.must("helm", "create", tmp_path / "shop")
+    (tmp_path / "deploy").mkdir()
+    (tmp_path / "deploy/web.yaml").write_text(json.dumps(m.workload(replicas=2)))
+    follow(plane, tmp_path, "docs/ci.md", ["Check before you apply"], pipeline.user, status=1)
 
 
 @pytest.mark.parametrize(
     ("page", "headings"),
     [
-        ("docs/sharing.md", ["A department", "Guarantees", "Raises", "GPU models"]),
-        ("docs/ci.md", ["In a pipeline"]),
-    ],
-)
-def test_the_examples_print_what_the_page_shows(api, plane, tidy, tmp_path, page, headings):
-    follow(plane, tmp_path, page, headings)
-
-
-@pytest.mark.parametrize(
-    ("page", "headings"),
-    [
-        ("docs/hierarchical-quotas.md", ["Create a tree and its quota", "Try a limit first"]),
+        ("docs/hierarchical-quotas.md", ["Create a tree and its quota", "Enforce it"]),
         ("docs/project-quotas.md", ["Create a project and its quota"]),
         (
             "docs/defaults.md",
-            ["Cap every child and give it default requests", "Give a namespace other defaults"],
+            ["A cap for each child", "Default requests", "Give a namespace other defaults"],
         ),
     ],
 )
-def test_the_first_quotas_apply_without_an_idle_key(api, plane, tmp_path, page, headings):
-    assert "counts" not in follow(plane, tmp_path, page, headings)
+def test_the_first_quotas_apply_without_a_warning(api, plane, tmp_path, page, headings):
+    assert "Warning" not in follow(plane, tmp_path, page, headings)
+
+
+def test_the_values_to_consider_first_are_valid(plane):
+    (values,) = blocks("docs/install.md", "Values", "yaml")
+    chart = ("quotatree", release.CHART, "-n", release.NAMESPACE)
+    assert "kind: NetworkPolicy" in plane.must("helm", "template", *chart, "-f", "-", stdin=values)

@@ -44,7 +44,7 @@ def test_the_migration_steps(own_plane, fork):
 
         for _ in range(2):  # A reader may repeat a step.
             follow("Stop the old enforcement", fork.roles_heading)
-        follow("Adopt the CRDs")
+        follow("Start in warn mode", "Install quotatree")
 
         (manager,) = api.get(hnc.DEPLOYMENT)["spec"]["template"]["spec"]["containers"]
         assert manager["args"] == ["--max-reconciles=10", "--enable-hrq=false"]
@@ -60,14 +60,15 @@ def test_the_migration_steps(own_plane, fork):
         assert api.ready(quota)["spec"] == quota["spec"]
         assert api.ready(project)["status"]["remaining"] == {"pvc": "1"}
         api.used_becomes(theirs, {"services": "0"})
-        if fork.scoped:
-            follow("Remove the pfnet fork's scoped ResourceQuotas")
+        assert api.get(theirs)["metadata"]["annotations"][names.ENFORCEMENT] == "warn"
+        follow("Check, and enforce")
         eventually(
             lambda: [each["metadata"]["name"] for each in api.list("resourcequotas", child)],
             ["own"],
         )
         for make in (m.secret, m.service, *([m.pod] if fork.scoped else [])):
             eventually(lambda make=make: api.create(make(), child).status_code, 201)
+            eventually(lambda make=make: api.create(make(), child, dry_run=True).status_code, 403)
             assert "exceeded hierarchical quota" in refusal(api.create(make(), child))
         api.used_becomes(theirs, {"services": "1"})
         api.make(m.hrq({"cpu": 1.5}, "scoped", scopes=["Terminating"]), org)

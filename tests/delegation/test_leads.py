@@ -6,7 +6,7 @@ from quotatree.core import names
 from quotatree.sandbox import release
 from tests.support import manifests as m
 from tests.support.api import Api, eventually, ok, refusal, unique
-from tests.support.docs import blocks, shell
+from tests.support.docs import follow
 from tests.support.leads import LEVEL, RBAC, RELABEL, binding, child_of, is_admin
 
 
@@ -167,17 +167,14 @@ def test_the_service_may_bind_only_its_one_role(api, plane, home):
         assert "only the right to create namespaces" in refusal(us.replace(role))
 
 
-def test_the_story_of_a_preview_runs_as_the_docs_show(api, plane, tmp_path):
-    sections = (
-        ("docs/delegation.md", "Appoint a lead"),
-        ("docs/leads.md", "Make a preview"),
-        ("docs/leads.md", "A chart cannot lift the cap"),
-        ("docs/leads.md", "Remove the preview"),
-    )
-    script = "".join(block for section in sections for block in blocks(*section, "sh"))
-    done = shell(plane, f"export TMPDIR={tmp_path}\n{script}")
-    assert done.returncode == 0, done.stdout
-    shown = "".join(block for section in sections for block in blocks(*section, "text"))
-    for line in shown.splitlines():
-        assert " ".join(line.split()) in " ".join(done.stdout.split()), done.stdout
-    assert api.get(m.namespace("previews-42")) is None
+def test_a_lead_and_their_pipeline_can_follow_their_page(api, plane, tmp_path):
+    follow(plane, tmp_path, "docs/delegation.md", ["Appoint a lead"])
+    page, pipeline = "docs/leads.md", "system:serviceaccount:shop-previews:ci"
+    tasks = ["Make namespaces", "Let a colleague in", "Cap a child", "When you run out"]
+    printed = follow(plane, tmp_path, page, [*tasks, "Let a pipeline make previews"], "lena")
+    assert "#platform" in printed
+    assert api.may("carl", "create", "deployments.apps", "shop-dev")
+    plane.must("helm", "create", tmp_path / "shop")
+    assert "STATUS: deployed" in follow(plane, tmp_path, page, ["In the pipeline"], pipeline)
+    follow(plane, tmp_path, page, ["Move or delete a namespace"], "lena")
+    assert api.get(m.namespace("shop-previews-42")) is None

@@ -39,7 +39,7 @@ def test_the_quickstart_works_the_moment_that_helm_returns(installation, cluster
         done = shell(cluster, script)
         (shown,) = blocks("README.md", "Quickstart", "text")
         assert " ".join(shown.split()) in " ".join(done.stdout.split()), done.stdout
-        assert [secret["metadata"]["name"] for secret in api.list("secrets", "acme")] == ["first"]
+        assert [each["metadata"]["name"] for each in api.list("services", "acme")] == ["first"]
 
 
 def test_install_where_quotas_exist(installation, api, child):

@@ -1,5 +1,6 @@
 """Reads the docs, and runs their shell commands as a reader would."""
 
+import json
 import os
 import re
 import subprocess
@@ -48,3 +49,34 @@ def run_blocks(plane, page, *headings):
         for script in scripts:
             done = shell(plane, script)
             assert done.returncode == 0, done.stdout
+
+
+def follow(plane, folder, page, headings, user="", status=0):
+    """Run each section's commands in a folder, and check what the page shows of their output.
+
+    A `user` runs them in place of the cluster's admin. In what is shown, … stands for any text.
+    """
+    start, printed = f"cd {folder}\n", ""
+    if user:
+        config = json.loads(plane.kubeconfig.read_text())
+        config["users"][0]["user"]["as"] = user
+        (folder / "user.kubeconfig").write_text(json.dumps(config))
+        start += f"export KUBECONFIG={folder}/user.kubeconfig\n"
+    for heading in headings:
+        scripts = blocks(page, heading, "sh")
+        assert scripts
+        done = shell(plane, start + "".join(scripts))
+        assert done.returncode == status, done.stdout
+        assert missing_from(done.stdout, page, heading) == [], done.stdout
+        printed += done.stdout
+    return printed
+
+
+def missing_from(output, page, heading):
+    """Return the lines of output that a section shows, and that were not printed."""
+    said, shown = " ".join(output.split()), "".join(blocks(page, heading, "text")).splitlines()
+    return [
+        line
+        for line in shown
+        if not all(part in said for part in " ".join(line.split()).split("…"))
+    ]
