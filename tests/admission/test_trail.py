@@ -56,6 +56,15 @@ def test_the_log_and_the_tenants_events_name_each_workload(
     assert any(tenant.user in event["message"] for event in told(api, a, reason))
 
 
+def test_a_refusal_for_a_missing_right_is_logged_with_its_reason(api, service):
+    _, _, a = api.tree({"pods": "1"}, children=1)
+    tenant = api.tenant()
+    api.grant(tenant, "quotatree-quota-admin", a)
+    refusal(tenant.create(m.hrq({}, guaranteed={"pods": "1"}), a))
+    (line,) = lines(service, a, "denied")
+    assert line["reason"].startswith("a guarantee takes room from the HRQs above")
+
+
 def test_each_run_of_a_cron_job_is_told_as_that_cron_job(api, service, tidy):
     _, org, a = api.tree({"pods": "0"}, children=1)
     api.make(m.workload("CronJob", name="nightly", schedule="0 0 29 2 *"), a)

@@ -15,7 +15,7 @@ PERIOD_SECONDS = 5.0
 # Each period has this many single lines. One tenant's flood cannot use up those of the others.
 MOST_IN_A_NAMESPACE, MOST_IN_ALL = 50, 1000
 MOST_SUMS = 200  # Past this many, a sum is for a namespace, and past twice as many, for the rest.
-_MOST_CHARACTERS = 256  # Of a user's name, an object's, or a workload's.
+_MOST_CHARACTERS = 256  # Of a user's name, an object's, a workload's, or a reason.
 _NAMED_QUOTAS = 6
 
 
@@ -39,6 +39,8 @@ def entry_for(request: Request, answer: Answer) -> Json | None:
             "other_quotas": [each.quota for each in others[:_NAMED_QUOTAS]],
         }
         entry |= {field: value for field, value in optional.items() if value}
+    elif answer.status and answer.status["code"] == 403:  # A 422 would quote the object.
+        entry["reason"] = answer.status["message"][:_MOST_CHARACTERS]
     return entry
 
 
