@@ -20,8 +20,6 @@ class Figure:
     measure: str
     samples: Sequence[float]
     unit: str = ""  # Empty for a ratio or a count.
-    at_most: float | None = None
-    at_least: float | None = None
     detail: str = ""
     to_floor: Sequence[float] = ()  # Each round's ratio of our side to the webhook that allows.
     floors: tuple[float, ...] = ()  # The same ratio with no quota, and with a webhook that allows.
