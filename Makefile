@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-IMAGE ?= quotatree:0.2.0
+IMAGE ?= quotatree:0.3.0
 ENGINE ?= docker
 # Each worker has a control plane of its own. Tests wait about half of the time, so two cores run four.
 WORKERS ?= -n 4 --dist loadfile --no-loadscope-reorder
