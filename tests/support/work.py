@@ -1,5 +1,6 @@
 """Counts what a call does, so that a test can judge its growth without a clock."""
 
+import gc
 import sys
 import tracemalloc
 from typing import NamedTuple
@@ -21,6 +22,7 @@ def work_of(call):
         return trace
 
     outer = sys.gettrace()
+    gc.disable()  # Hypothesis has each collection call it back, and those lines would be counted.
     tracemalloc.start()
     sys.settrace(trace)
     try:
@@ -28,4 +30,5 @@ def work_of(call):
     finally:
         sys.settrace(outer)
         tracemalloc.stop()
+        gc.enable()
     return Work(lines, allocated)
