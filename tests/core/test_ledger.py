@@ -73,10 +73,10 @@ class Cluster(RuleBasedStateMachine):
 
     @initialize(cap=st.integers(1, 5))
     def start(self, cap):
-        self.set_quota("org", cap, [], 0, {}, 0)
-        self.set_quota("a", 2, ["Terminating"], 0, {}, 0)
-        self.set_quota("c", 3, [], 1, {}, 0)
-        self.set_quota("", cap, [], 0, {}, 0)
+        self.set_quota("org", cap, [], 0, {}, 0, {"pods": 3})
+        self.set_quota("a", 2, ["Terminating"], 0, {}, 0, {"pods": 3})
+        self.set_quota("c", 3, [], 1, {}, 0, {"pods": 3})
+        self.set_quota("", cap, [], 0, {}, 0, {})
 
     def _store(self, ref, uid, value):
         self.truth[ref] = stored = Stored(uid, next(self.serial), value)
@@ -100,15 +100,16 @@ class Cluster(RuleBasedStateMachine):
         guaranteed=st.integers(0, 3),
         pool=st.sampled_from([{}, {}, {"pool": "x"}]),
         raised=st.integers(0, 1),
+        more=st.sampled_from([{"pods": 3}, {"pods": 3}, {}, {"resourcequotas": 9}]),
     )
-    def set_quota(self, home, cap, scopes, guaranteed, pool, raised):
+    def set_quota(self, home, cap, scopes, guaranteed, pool, raised, more):
         sharing = {
             "guaranteed": {"cpu": guaranteed, "count/namespaces": guaranteed},
             "nodeSelector": pool,
             "raises": [{"add": {"cpu": raised}, "until": "2027-01-01T00:00:00Z"}],
         }
         manifest = (
-            m.hrq({"cpu": cap, "pods": 3, "count/namespaces": 9}, scopes=scopes, **sharing)
+            m.hrq({"cpu": cap, "count/namespaces": 9} | more, scopes=scopes, **sharing)
             if home
             else m.project_quota("p", {"cpu": cap}, scopes=scopes)
         )

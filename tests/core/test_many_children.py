@@ -86,3 +86,13 @@ def test_capped_children_share_one_walk_up_the_tree(monkeypatch):
     ledger.observe_namespace("org", "org", 2, Placement("top"))
     assert walked == ["top"]
     assert [each.quota.is_child_cap for each in ledger.budgets_over("child-7")] == [True, False]
+
+
+def test_a_new_key_is_summed_and_the_old_ones_keep_their_totals():
+    ledger = tree_of(8)
+    assert review(ledger, "first")
+    (budget,) = ledger.budgets.values()
+    (cpu,) = budget.quota.keys
+    budget.used[cpu] += 1  # A fresh sum would undo this.
+    ledger.put_quota(read_quota(names.HRQS, m.inside("org", m.hrq({"cpu": "9", "pods": "9"}))))
+    assert budget.used == {cpu: 1001, "pods": 1000}

@@ -1,7 +1,7 @@
 """What the ledger has written down, and the ways to read it. Nothing here changes a total."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from quotatree.core.costs import keys
@@ -166,15 +166,18 @@ class Books:
         tops = self._tops(quota.members)
         return {n for top in tops for n in self.tree.subtree(top, same_project=quota.is_project)}
 
-    def sums_of(self, namespaces: Collection[str]) -> Sums:
-        # A namespace is counted by its links alone, so it needs no account for that.
-        sums: Sums = {NAMESPACE: {keys.NAMESPACE_COUNT: len(namespaces) * ONE}}
+    def sums_of(self, namespaces: Collection[str], only: Set[str] | None = None) -> Sums:
+        """Add up their stored objects, under every key or `only` some."""
+        sums: Sums = {}
+        if only is None or keys.NAMESPACE_COUNT in only:
+            # A namespace is counted by its links alone, so it needs no account for that.
+            sums[NAMESPACE] = {keys.NAMESPACE_COUNT: len(namespaces) * ONE}
         for name in namespaces:
             for traits, amounts in self.accounts.get(name, _EMPTY).sums.items():
                 if (totals := sums.get(traits)) is None:
                     totals = sums[traits] = {}
-                for key, amount in amounts.items():
-                    totals[key] = totals.get(key, 0) + amount
+                for key in amounts if only is None else amounts.keys() & only:
+                    totals[key] = totals.get(key, 0) + amounts[key]
         return sums
 
     def _tops(self, members: Members) -> list[str]:

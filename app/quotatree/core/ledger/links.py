@@ -1,6 +1,6 @@
 """Which budgets are over which namespace, as quotas and the tree change."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from itertools import islice
 
 from quotatree.core.ledger.books import NOWHERE, Books, Over
@@ -17,6 +17,14 @@ def _child_terms(quota: Quota) -> object:
     if not quota.each_child:
         return None
     return quota.each_child, quota.excepted, quota.selection, quota.enforcing, quota.contact
+
+
+def _counted_alike(one: Quota, other: Quota) -> set[str]:
+    """Return the keys under which both quotas count the same objects."""
+    if one.selection != other.selection:
+        return set()
+    ones, others = ({(x.key, x.kinds) for x in quota.counted} for quota in (one, other))
+    return {key for key, _ in ones & others} - {key for key, _ in ones ^ others}
 
 
 def _without(over: Over, dropped: set[Budget]) -> Over:
@@ -95,8 +103,7 @@ class Links(Books):
                 self._relink_guarantees(self.tree.subtree(quota.members.name))
             return
         if old and old.quota.members == quota.members:
-            old.quota = quota
-            self._count_again(old)
+            self._count_again(old, quota)
             return
         self._drop_budget(quota.id)
         budget = self.budgets[quota.id] = Budget(quota)
@@ -112,15 +119,18 @@ class Links(Books):
         else:
             self._relink(members)
 
-    def _count_again(self, budget: Budget) -> None:
-        """Make the totals of a budget that has new keys or scopes. Its links stay as they are."""
-        quota, moving = budget.quota, self.tree.subtrees(self.tree.held)
+    def _count_again(self, budget: Budget, quota: Quota) -> None:
+        """Give a budget a quota with other keys or scopes. Its links stay as they are."""
+        known = {key: budget.used.get(key, 0) for key in _counted_alike(budget.quota, quota)}
+        moving = self.tree.subtrees(self.tree.held)
         # Accounts lie in memory in about this order, and are summed twice as fast in it.
         reach = self._reach(quota)
         members = [name for name in reach if name in budget.members]
         joining = [name for name in moving if self.budgets_over(name).get(budget) is False]
+        budget.quota = quota
         budget.forget_totals()
-        self._move(members, frozenset(), frozenset({(budget, True)}))
+        budget.used = known
+        self._move(members, frozenset(), frozenset({(budget, True)}), quota.keys.difference(known))
         self._move(joining, frozenset(), frozenset({(budget, False)}))
         self._relink_guarantees(() if quota.is_project else reach)
         self._count_keys([quota.id.namespace])
@@ -274,8 +284,11 @@ class Links(Books):
     def _relink_guarantees(self, namespaces: Iterable[str]) -> None:
         self.touched.quotas.update(b.quota.id for b in self.guarantees.relink(namespaces))
 
-    def _move(self, namespaces: list[str], lost: _Links, gained: _Links) -> None:
-        sums = self.sums_of(namespaces)
+    def _move(
+        self, namespaces: list[str], lost: _Links, gained: _Links, only: Set[str] | None = None
+    ) -> None:
+        """With `only`, stored objects are counted under just these keys."""
+        sums = self.sums_of(namespaces, only)
         holding = [
             self.accounts_in_flight[name] for name in self.accounts_in_flight.keys() & namespaces
         ]
