@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from quotatree.core import names
@@ -67,6 +67,12 @@ class Limit(NamedTuple):
 
 
 Selection = tuple[Scope, Pool]  # Which objects a quota takes in. Guarantees hold within one.
+
+
+@lru_cache(maxsize=64)
+def _shared(found: frozenset[str]) -> frozenset[str]:
+    """Return an equal set that is in use already. Thousands of child caps have the same ones."""
+    return found
 
 
 @dataclass(frozen=True)
@@ -143,11 +149,11 @@ class Quota:
 
     @cached_property
     def keys(self) -> frozenset[str]:
-        return frozenset(limit.key for limit in self.counted)
+        return _shared(frozenset(limit.key for limit in self.counted))
 
     @cached_property
     def surge_keys(self) -> frozenset[str]:
-        return frozenset(limit.key for limit in self.limits if limit.surge)
+        return _shared(frozenset(limit.key for limit in self.limits if limit.surge))
 
     @cached_property
     def _limits_by_key(self) -> dict[str, list[Limit]]:
@@ -171,7 +177,8 @@ class Quota:
 
     @cached_property
     def kinds(self) -> frozenset[str]:
-        return frozenset(kind for x in (*self.counted, *self.each_child) for kind in x.kinds)
+        limits = (*self.counted, *self.each_child)
+        return _shared(frozenset(kind for limit in limits for kind in limit.kinds))
 
     @cached_property
     def _matcher(self) -> scopes.Matcher:
