@@ -103,7 +103,7 @@ def test_a_leader_that_stops_passes_its_holds_on(fleet, admin):
         refusal(admin.create(m.pod(), a), 500)
     fleet.take_out(old)
     old.process.stop()
-    assert "pods=1 is held" in refusal(admin.create(m.pod(), b), 429)
+    assert "pods=1 is set aside" in refusal(admin.create(m.pod(), b), 429)
     assert metric(new, "quotatree_hierarchical_quota", namespace=org, type="held") == 1
 
 
@@ -158,7 +158,9 @@ def test_a_resumed_leader_does_not_admit_into_room_that_its_successor_gave_away(
         waiting = pool.submit(post, admin, leader.port, review(m.config_map(), a))
         assert post(admin, standby.port, review(m.config_map(), b)).json()["response"]["allowed"]
         leader.process.popen.send_signal(signal.SIGCONT)
-        assert "configmaps=1 is held" in waiting.result().json()["response"]["status"]["message"]
+        assert (
+            "configmaps=1 is set aside" in waiting.result().json()["response"]["status"]["message"]
+        )
 
 
 def test_a_leader_cut_off_from_the_api_server(fleet, admin, faults):
