@@ -7,7 +7,7 @@ namespace and not to a quota, no edit of a quota and no move can make it mean le
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from quotatree.core.costs.charge import Amounts, Charge, add
@@ -24,6 +24,8 @@ _MOST_KEYS = 32  # A charge with more is odd enough to be recorded each time.
 _IDLE_SECONDS = 300.0  # This spans the pauses of a rollout.
 # A namespace asks for this many like its last write, and this many times its last second's use.
 _WRITES, _HEADROOM = 16, 4
+# While a workload creates pods, it asks for those that it lacks, up to one burst of a controller.
+_BURST, _BURST_SECONDS = 500, 2.0
 _WHOLE = 1024  # Shares are counted in such parts, so that amounts stay integers.
 
 
@@ -31,24 +33,27 @@ _WHOLE = 1024  # Shares are counted in such parts, so that amounts stay integers
 class _Use:
     last: Charge
     at: float
+    owner: str = ""  # That of the last write.
     recent: Amounts = field(default_factory=dict)  # It is halved every second.
 
 
 class Demand:
     """What the namespaces that were written to last have been asking for."""
 
-    def __init__(self) -> None:
+    def __init__(self, pods_to_come: Callable[[str, str], int]) -> None:
+        """`pods_to_come` says how many pods an owner in a namespace still wants."""
+        self._pods_to_come = pods_to_come
         self._uses: OrderedDict[Slot, _Use] = OrderedDict()
         self._halved_at = -math.inf
 
-    def note(self, namespace: str, charge: Charge, now: float) -> None:
+    def note(self, namespace: str, charge: Charge, owner: str, now: float) -> None:
         if len(charge.amounts) > _MOST_KEYS:
             return
         slot = namespace, charge.traits
         use = self._uses.pop(slot, None) or _Use(charge, now)
         if len(use.recent) > _MOST_KEYS:
             use.recent = {}
-        use.last, use.at = charge, now
+        use.last, use.at, use.owner = charge, now, owner
         add(use.recent, charge.amounts)
         self._uses[slot] = use
         if len(self._uses) > _MOST_SLOTS:
@@ -60,7 +65,10 @@ class Demand:
         wanted: Allowances = {}
         asked: dict[Budget, Amounts] = {}
         for slot, use in self._uses.items():
-            wanted[slot] = amounts = {key: _WRITES * n for key, n in use.last.amounts.items()}
+            writes = _WRITES
+            if use.owner and now < use.at + _BURST_SECONDS:
+                writes += min(_BURST, self._pods_to_come(slot[0], use.owner))
+            wanted[slot] = amounts = {key: writes * n for key, n in use.last.amounts.items()}
             add(amounts, use.recent, _HEADROOM)
             for budget in ledger.budgets_over(slot[0]):
                 if budget.quota.enforcing and budget.quota.covers(slot[1]):

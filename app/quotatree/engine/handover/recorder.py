@@ -15,6 +15,7 @@ from quotatree.core.costs.scopes import Traits
 from quotatree.core.ledger.account import Account
 from quotatree.core.ledger.holds import HOLD_SECONDS, Hold, Ref
 from quotatree.core.ledger.totals import namespace_ref
+from quotatree.core.verdicts.verdict import owner_uid
 from quotatree.engine.admitted.borrowers import Borrowers
 from quotatree.engine.admitted.in_flight import Blindness, InFlight, Reserve
 from quotatree.engine.handover import record
@@ -37,7 +38,7 @@ class Recorder:
     ) -> None:
         self._tasks, self._state = tasks, state
         self._in_flight, self._borrowers = in_flight, borrowers
-        self._demand = Demand()
+        self._demand = Demand(self._pods_to_come)
         self.is_due = False  # A write is waiting for the next record, or soon will be.
         self.became_due = Signal()
         self._left: list[Allowances] = [{}]  # What remains under each record that may be stored.
@@ -51,7 +52,7 @@ class Recorder:
         """Return once a successor would know of a new hold, and of the loans made for it."""
         cost = hold.value if isinstance(hold.value, Charge) and not borrows else None
         if cost:
-            self._demand.note(ref.namespace, cost, self._tasks.now)
+            self._demand.note(ref.namespace, cost, hold.owner, self._tasks.now)
         needed = self._written + 1
         while self._acknowledged < needed:
             if cost and self._spend((ref.namespace, cost.traits), cost):
@@ -71,6 +72,12 @@ class Recorder:
         if not suffices(allowances[slot], cost.amounts, _LOW_WRITES):
             self._fall_due()
         return True
+
+    def _pods_to_come(self, namespace: str, owner: str) -> int:
+        workloads = self._state.workloads
+        workload = workloads.behind(namespace, owner_uid(owner))
+        want = workloads.want(namespace, workload) if workload else None
+        return want.missing if want else 0
 
     def _fall_due(self) -> None:
         self.is_due = True
