@@ -74,7 +74,8 @@ def hardware() -> str:
 
 def plot(figures: Sequence[Figure], path: Path) -> None:
     canvas = Canvas(figsize=(12, 5), layout="constrained")
-    ratios, churn = canvas.subplots(1, 2, width_ratios=[3, 2])
+    series = [figure.series for figure in figures if figure.series]
+    ratios, *heaps = canvas.subplots(1, 1 + len(series), squeeze=False)[0]
     for figure in reversed([figure for figure in figures if figure.floors]):
         label = figure.measure.replace("`", "")
         color = "#9c9" if label.startswith("Throughput") else "#8bc"
@@ -83,12 +84,11 @@ def plot(figures: Sequence[Figure], path: Path) -> None:
         ratios.plot(figure.floors, [label] * len(figure.floors), "|", color="#c80", markersize=12)
     ratios.axvline(1, color="#c33")
     ratios.set(
-        title="Against a native quota (bar: median; dots: rounds; ticks: floors)",
+        title="Against a native quota (bar: median; dots: rounds; ticks: no quota, and the floor)",
         xlabel="ratio: higher is better for throughput, and lower for the rest",
     )
-    for figure in figures:
-        if figure.series:
-            churn.plot(*zip(*figure.series, strict=True))
-    churn.set(title="Heap under pod churn", xlabel="minutes", ylabel="MiB")
-    churn.set_ylim(0, churn.get_ylim()[1] * 1.5)
+    for heap, points in zip(heaps, series, strict=True):
+        heap.plot(*zip(*points, strict=True))
+        heap.set(title="Heap under pod churn", xlabel="minutes", ylabel="MiB")
+        heap.set_ylim(0, heap.get_ylim()[1] * 1.5)
     canvas.savefig(path, dpi=110)
