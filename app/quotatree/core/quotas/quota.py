@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from quotatree.core import names
 from quotatree.core.costs import keys, pools, quantity, scopes
@@ -69,10 +70,12 @@ class Limit(NamedTuple):
 Selection = tuple[Scope, Pool]  # Which objects a quota takes in. Guarantees hold within one.
 
 
-@lru_cache(maxsize=64)
+_sets_in_use: WeakValueDictionary[tuple[str, ...], frozenset[str]] = WeakValueDictionary()
+
+
 def _shared(found: frozenset[str]) -> frozenset[str]:
-    """Return an equal set that is in use already. Thousands of child caps have the same ones."""
-    return found
+    """Return an equal set if one is in use. Thousands of child caps have the same ones."""
+    return _sets_in_use.setdefault(tuple(sorted(found)), found)
 
 
 @dataclass(frozen=True)
