@@ -166,18 +166,24 @@ def test_the_api_server_repeats_a_review_that_meets_the_closing_of_a_spare_conne
     heard = []
 
     def close_one(listener):
-        with tls.wrap_socket(listener.accept()[0], server_side=True) as connection:
-            fleet.front.backends = [replica.port]
-            heard.append(connection.recv(4096))
-            connection.sendall(last_words)
-            with suppress(OSError):
-                connection.unwrap()
+        """The API server may give a new connection up unused, once another has become free."""
+        while not heard:
+            fleet.front.backends = [listener.getsockname()[1], replica.port]
+            with (
+                suppress(ssl.SSLEOFError, ConnectionError),
+                tls.wrap_socket(listener.accept()[0], server_side=True) as connection,
+            ):
+                fleet.front.backends = [replica.port]
+                if request := connection.recv(4096):
+                    heard.append(request)
+                    connection.sendall(last_words)
+                    with suppress(OSError):
+                        connection.unwrap()
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(30)
         closer = threading.Thread(target=close_one, args=(listener,))
         closer.start()
-        fleet.front.backends = [listener.getsockname()[1], replica.port]
         while closer.is_alive():
             verdicts = at_once(lambda _: admin.create(m.secret(), child), range(40))
             assert codes(verdicts) == {403: 40}
