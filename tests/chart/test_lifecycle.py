@@ -121,6 +121,8 @@ def test_the_deployments_own_arguments_start_the_service(own_plane):
         assert "exceeded hierarchical quota" in refusal(api.create(m.pod(), a))
         unlisted = api.make(m.hrq({"secrets": "1"}, "unlisted"), org)
         eventually(lambda: api.condition(unlisted, "Ready").get("reason"), "KindUnavailable")
+        # A quota that is not Ready may not yet have its kinds sent to us.
+        eventually(lambda: api.create(m.secret(), a, dry_run=True).status_code, 503)
         assert "rbac.countableKinds" in refusal(api.create(m.secret(), a), 503)
         (said,) = warnings(api.set_hard(unlisted, {"secrets": "2"}))
         assert said.startswith("cannot count secrets, so new ones are refused")
