@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from statistics import mean, median
 
 from benchmarks.report import Figure
-from benchmarks.rig import Rig, Sizes, count_for, each, pod, secret
+from benchmarks.rig import Rig, Sizes, pod, secret
 from benchmarks.sides import Sides, in_turn, keep_room, ratio
 from quotatree.controllers.status import PERIOD_SECONDS
 from quotatree.core import Json
@@ -72,17 +72,9 @@ class Contest:
 
     async def _rate(self, plural: str, namespaces: list[str]) -> float:
         """Return how many objects 32 writers create in a second."""
-        made = 0
-
-        async def create(number: int) -> None:
-            nonlocal made
-            obj = self.kinds[plural]()
-            await self.bench.create(plural, namespaces[number % len(namespaces)], obj)
-            made += 1
-
         await self.bench.collect_garbage()
         began = time.perf_counter()
-        await each(create, count_for(_TURN_SECONDS))
+        made = await self.bench.create_for(_TURN_SECONDS, plural, namespaces, self.kinds[plural])
         rate = made / (time.perf_counter() - began)
         if namespaces is self.sides.ours:  # Our last status writes must not slow the next side.
             await asyncio.sleep(PERIOD_SECONDS)

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks import releases, sides
 from benchmarks.report import Figure
-from benchmarks.rig import Rig, Sizes, count_for, cpu_seconds, each, pod, rig
+from benchmarks.rig import Rig, Sizes, cpu_seconds, each, pod, rig
 from quotatree.controllers.status import PERIOD_SECONDS
 
 _TURN_SECONDS = PERIOD_SECONDS  # As in a contest, a turn holds its share of status writes.
@@ -82,16 +82,9 @@ async def _set_up(bench: Rig) -> dict[str, list[str]]:
 
 async def _turn(bench: Rig, namespaces: list[str], pids: dict[str, int]) -> dict[str, float]:
     """Return each process's milliseconds for one create."""
-    made = 0
-
-    async def create(number: int) -> None:
-        nonlocal made
-        await bench.create("pods", namespaces[number % len(namespaces)], pod())
-        made += 1
-
     await bench.collect_garbage()
     before = {name: cpu_seconds(pid) for name, pid in pids.items()}
-    await each(create, count_for(_TURN_SECONDS))
+    made = await bench.create_for(_TURN_SECONDS, "pods", namespaces, pod)
     spent = {name: 1000 * (cpu_seconds(pid) - before[name]) / made for name, pid in pids.items()}
     await asyncio.sleep(PERIOD_SECONDS)  # The last status writes must not fall in the next turn.
     return spent

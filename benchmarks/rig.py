@@ -217,6 +217,20 @@ class Rig:
     async def create(self, plural: str, namespace: str, obj: Json) -> None:
         await self._post(resources.Resource("v1", plural).path(namespace), obj)
 
+    async def create_for(
+        self, seconds: float, plural: str, namespaces: Sequence[str], make: Callable[[], Json]
+    ) -> int:
+        """Have 32 writers create objects in these namespaces in turn, and return how many."""
+        made = 0
+
+        async def create(number: int) -> None:
+            nonlocal made
+            await self.create(plural, namespaces[number % len(namespaces)], make())
+            made += 1
+
+        await each(create, count_for(seconds))
+        return made
+
     async def _post(self, path: str, obj: Json) -> bytes:
         return await self.client.request("POST", path, body=obj, seconds=_WRITE_SECONDS)
 
