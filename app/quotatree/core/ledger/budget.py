@@ -78,7 +78,7 @@ class Budget:
         return self.used.get(key, 0) + self.vacant.get(key, 0)
 
     def taken_with_holds(self, key: str) -> int:
-        return self.used.get(key, 0) + self.held.get(key, 0) + self.unfilled.get(key, 0)
+        return self.total(key) + self.unfilled.get(key, 0)
 
     @property
     def totals(self) -> Amounts:
